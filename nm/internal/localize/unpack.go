@@ -1,0 +1,264 @@
+package localize
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Limits bound what one resource may put on the disk.
+type Limits struct {
+	Bytes   int64
+	Entries int
+}
+
+// DefaultLimits are several times a large Python environment with its GPU libraries.
+var DefaultLimits = Limits{Bytes: 64 << 30, Entries: 2_000_000}
+
+const (
+	// Containers share what is localized, so files are read-only. Any may be run, as in YARN.
+	fileMode = 0o500
+	dirMode  = 0o700
+	// maxLinkBytes is the kernel's limit on the target of a symbolic link.
+	maxLinkBytes = 4096
+)
+
+type format int
+
+const (
+	notArchive format = iota
+	zipFormat
+	tarFormat
+	tarGzipFormat
+)
+
+func formatOf(name string) format {
+	switch name = strings.ToLower(name); {
+	case strings.HasSuffix(name, ".zip"), strings.HasSuffix(name, ".jar"):
+		return zipFormat
+	case strings.HasSuffix(name, ".tar.gz"), strings.HasSuffix(name, ".tgz"):
+		return tarGzipFormat
+	case strings.HasSuffix(name, ".tar"):
+		return tarFormat
+	}
+	return notArchive
+}
+
+// writer creates files under one root, within limits. The root refuses any
+// path that leaves it, also by way of a link that an earlier entry made.
+type writer struct {
+	ctx    context.Context
+	root   *os.Root
+	limits Limits
+	used   Limits
+}
+
+// prepare counts an entry, makes its parent folders and clears its place.
+func (w *writer) prepare(name string) (string, error) {
+	if err := w.ctx.Err(); err != nil {
+		return "", err
+	}
+	if !filepath.IsLocal(name) {
+		return "", fmt.Errorf("entry %.200q lies outside the archive's folder: pack it with relative paths", name)
+	}
+	name = path.Clean(name)
+	if err := w.makeDir(path.Dir(name)); err != nil {
+		return "", err
+	}
+	if info, err := w.root.Lstat(name); err == nil && !info.IsDir() {
+		_ = w.root.Remove(name) // The later of two entries wins.
+	}
+	return name, w.count()
+}
+
+func (w *writer) count() error {
+	if w.used.Entries++; w.used.Entries > w.limits.Entries {
+		return fmt.Errorf("it holds more than the limit of %d files: split it", w.limits.Entries)
+	}
+	return nil
+}
+
+// makeDir is MkdirAll, but counts the folders that a deep name implies.
+func (w *writer) makeDir(name string) error {
+	if _, err := w.root.Stat(name); name == "." || !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := errors.Join(w.count(), w.ctx.Err()); err != nil {
+		return err
+	}
+	if err := w.makeDir(path.Dir(name)); err != nil {
+		return err
+	}
+	return w.root.Mkdir(name, dirMode)
+}
+
+func (w *writer) dir(name string) error {
+	name, err := w.prepare(name)
+	if err != nil {
+		return err
+	}
+	return w.root.MkdirAll(name, dirMode)
+}
+
+func (w *writer) file(name string, content io.Reader) error {
+	name, err := w.prepare(name)
+	if err != nil {
+		return err
+	}
+	f, err := w.root.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, fileMode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.copy(f, content), f.Close())
+}
+
+func (w *writer) copy(to io.Writer, from io.Reader) error {
+	const step = 4 << 20 // Between looks at the context.
+	for w.ctx.Err() == nil {
+		n, err := io.CopyN(to, from, min(step, w.limits.Bytes-w.used.Bytes+1))
+		if w.used.Bytes += n; w.used.Bytes > w.limits.Bytes {
+			return fmt.Errorf("it takes more than the limit of %d bytes: split it", w.limits.Bytes)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return w.ctx.Err()
+}
+
+// symlink allows any target, since a Python environment links to the system's
+// interpreter. Nothing is ever written through a link that leaves the root.
+func (w *writer) symlink(name, target string) error {
+	name, err := w.prepare(name)
+	if err != nil {
+		return err
+	}
+	return w.root.Symlink(target, name)
+}
+
+func (w *writer) hardLink(name, target string) error {
+	name, err := w.prepare(name)
+	if err != nil {
+		return err
+	}
+	return w.root.Link(target, name)
+}
+
+func (w *writer) untarGzip(r io.Reader) error {
+	plain, err := gzip.NewReader(r)
+	if err != nil {
+		return fmt.Errorf("it is not the gzip file that its name promises: %w", err)
+	}
+	if err := w.untar(plain); err != nil {
+		return err
+	}
+	return w.copy(io.Discard, plain) // The checksum comes last.
+}
+
+func (w *writer) untar(r io.Reader) error {
+	archive := tar.NewReader(r)
+	for {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("it is not a whole tar archive: %w", err)
+		}
+		switch h.Typeflag {
+		case tar.TypeDir:
+			err = w.dir(h.Name)
+		case tar.TypeReg, tar.TypeGNUSparse:
+			err = w.file(h.Name, archive)
+		case tar.TypeSymlink:
+			err = w.symlink(h.Name, h.Linkname)
+		case tar.TypeLink:
+			err = w.hardLink(h.Name, h.Linkname)
+		case tar.TypeXGlobalHeader: // git archive writes one.
+			err = w.count()
+		default:
+			err = fmt.Errorf("entry %.200q is a device or a pipe: pack only files, folders and links", h.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// unzip unpacks the entries that only matches, or all if it is nil.
+func (w *writer) unzip(file string, only *regexp.Regexp) error {
+	archive, err := zip.OpenReader(file)
+	if err != nil {
+		return fmt.Errorf("it is not a whole zip archive: %w", err)
+	}
+	defer func() { _ = archive.Close() }()
+	for _, entry := range archive.File {
+		if only != nil && !only.MatchString(entry.Name) {
+			continue
+		}
+		if err := w.unzipEntry(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *writer) unzipEntry(entry *zip.File) error {
+	name := strings.ReplaceAll(entry.Name, `\`, "/") // As PowerShell writes them.
+	if name == "/" {
+		return nil
+	}
+	if strings.HasSuffix(name, "/") {
+		return w.dir(name)
+	}
+	content, err := entry.Open()
+	if err != nil {
+		return fmt.Errorf("entry %.200q: %w", name, err)
+	}
+	defer func() { _ = content.Close() }()
+	if entry.Mode()&fs.ModeSymlink == 0 {
+		return w.file(name, content)
+	}
+	target, err := io.ReadAll(io.LimitReader(content, maxLinkBytes))
+	if err != nil {
+		return err
+	}
+	return w.symlink(name, string(target))
+}
+
+func (w *writer) copyTree(dir string) error {
+	tree := os.DirFS(dir)
+	return fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return w.dir(name)
+		case entry.Type() == fs.ModeSymlink:
+			target, err := fs.ReadLink(tree, name)
+			if err != nil {
+				return err
+			}
+			return w.symlink(name, target)
+		case !entry.Type().IsRegular():
+			return fmt.Errorf("%s is a device, a socket or a pipe", name)
+		}
+		f, err := tree.Open(name)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Close() }()
+		return w.file(name, f)
+	})
+}

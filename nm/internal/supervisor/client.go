@@ -1,0 +1,185 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+const (
+	// lockRetry paces the wait for a supervisor that is on its way out.
+	lockRetry = 5 * time.Millisecond
+	// closeWait bounds each wait in Close, in case the supervisor is paused.
+	closeWait = 2 * time.Second
+)
+
+// Client is a node manager's connection to its supervisor. Start, Stop and
+// Forget never block; if the connection breaks, the next Attach tells what took effect.
+type Client struct {
+	Pid      int // The supervisor's.
+	conn     net.Conn
+	decoder  *gob.Decoder
+	requests *sender[request]
+	exited   chan struct{} // Nil unless this process started the supervisor.
+}
+
+// Attach connects to the supervisor of dir, an absolute path, and returns every
+// container that it knows. If there is none it starts command, which must call
+// Main with the arguments that Attach appends.
+func Attach(ctx context.Context, dir string, command []string) (*Client, []Status, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = folder.Close() }()
+	// A socket's path holds 108 bytes; this one is short however deep dir is.
+	socket := fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)
+
+	lock, err := os.OpenFile(filepath.Join(dir, lockName), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = lock.Close() }()
+	for {
+		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return spawn(ctx, dir, socket, lock, command)
+		} else if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
+		}
+		if conn, err := net.Dial("unix", socket); err == nil {
+			client, containers, err := greet(ctx, conn)
+			if err == nil || errors.Is(err, errVersion) {
+				return client, containers, err
+			}
+		}
+		select {
+		case <-time.After(lockRetry):
+		case <-ctx.Done():
+			return nil, nil, fmt.Errorf("the supervisor that holds %s does not answer: %w", lock.Name(), ctx.Err())
+		}
+	}
+}
+
+// spawn hands the new supervisor the lock and a listener that already has this
+// connection waiting, so that neither side polls for the other.
+func spawn(ctx context.Context, dir, socket string, lock *os.File, command []string) (*Client, []Status, error) {
+	_ = os.Remove(socket)
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socket})
+	if err != nil {
+		return nil, nil, fmt.Errorf("create the supervisor's socket in %s: %w", dir, err)
+	}
+	listener.SetUnlinkOnClose(false)
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		_ = listener.Close()
+		return nil, nil, err
+	}
+	cmd, err := startProcess(dir, listener, lock, command)
+	_ = listener.Close() // Now the connection breaks if the supervisor ends.
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, fmt.Errorf("start the supervisor: %w", err)
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	client, containers, err := greet(ctx, conn)
+	if err != nil {
+		_ = cmd.Process.Kill()
+		<-exited
+		return nil, nil, fmt.Errorf("the supervisor %q did not start (see %s): %w", command, filepath.Join(dir, logName), err)
+	}
+	client.exited = exited
+	return client, containers, nil
+}
+
+func startProcess(dir string, listener *net.UnixListener, lock *os.File, command []string) (*exec.Cmd, error) {
+	listenerFile, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = listenerFile.Close() }()
+	log, err := os.OpenFile(filepath.Join(dir, logName), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Args = append(cmd.Args, dir)
+	// Its work is serial; more processors would only add threads and memory.
+	cmd.Env = append(os.Environ(), roleVariable+"=1", "GOMAXPROCS=2")
+	cmd.Stderr = log
+	cmd.ExtraFiles = []*os.File{listenerFile, lock} // listenerFD and lockFD.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd, cmd.Start()
+}
+
+var errVersion = errors.New("written by another release of clew: run that release until the node has no containers")
+
+func greet(ctx context.Context, conn net.Conn) (*Client, []Status, error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	c := &Client{conn: conn, decoder: gob.NewDecoder(conn), requests: newSender[request]()}
+	var h hello
+	err := c.decoder.Decode(&h)
+	if err == nil && h.Version != formatVersion {
+		err = fmt.Errorf("supervisor %d speaks version %d, %w", h.Pid, h.Version, errVersion)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, err
+	}
+	c.Pid = h.Pid
+	go c.requests.run(conn, gob.NewEncoder(conn))
+	return c, h.Containers, nil
+}
+
+// Start forks a container, unless the supervisor already knows its id.
+func (c *Client) Start(command Command) { c.requests.send(request{Start: &command}) }
+
+// Stop sends TERM to a container's processes, and KILL to those left after grace.
+func (c *Client) Stop(id string, grace time.Duration) {
+	c.requests.send(request{Stop: &stopRequest{ID: id, Grace: grace}})
+}
+
+// Forget drops an ended container. Record its exit durably first.
+func (c *Client) Forget(id string) { c.requests.send(request{Forget: id}) }
+
+// Next waits for a container to start or end. An error means that the connection is gone.
+func (c *Client) Next() (Status, error) {
+	var status Status
+	err := c.decoder.Decode(&status)
+	return status, err
+}
+
+// Close sends what is queued and detaches. Containers go on running.
+func (c *Client) Close() {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(closeWait))
+	c.requests.close()
+	<-c.requests.done
+}
+
+// AwaitExit, after Close, gives a supervisor that this process started and that
+// has no containers the time to end.
+func (c *Client) AwaitExit() {
+	if c.exited == nil {
+		return
+	}
+	select {
+	case <-c.exited:
+	case <-time.After(closeWait):
+	}
+}

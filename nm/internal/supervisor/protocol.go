@@ -1,0 +1,144 @@
+// Package supervisor forks a node's containers and records how each ended.
+//
+// The supervisor is one process for the whole node: a subreaper in its own
+// session, reached through a socket in its folder. It outlives the node manager,
+// and ends when it has neither a node manager nor a container. It reports an
+// exit once the container's whole process tree is gone, and repeats it to every
+// node manager that attaches until one calls Forget.
+//
+// A journal lets the next supervisor take over from one that ended or was
+// killed. It is not synced: it has to outlast processes, and no container
+// outlasts the machine.
+package supervisor
+
+import (
+	"encoding/gob"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/clew/clew/nm/internal/uptime"
+)
+
+// formatVersion numbers the socket protocol and the journal. Both are gob, so
+// adding a field needs no new version. A node manager must go on speaking the
+// version of the release before it, whose supervisor may still be running.
+const formatVersion = 1
+
+// Files in the supervisor's folder.
+const (
+	socketName  = "socket"
+	lockName    = "lock"
+	journalName = "journal"
+	logName     = "supervisor.log"
+)
+
+// Command is a container's first process.
+type Command struct {
+	ID          string
+	Path        string
+	Args, Env   []string // Args includes the program's name.
+	Dir         string
+	LogDir      string // Must exist. Receives stdout and stderr.
+	LogCapBytes int64  // 0 is no cap.
+}
+
+// Status is what the supervisor knows of a container.
+type Status struct {
+	ID      string
+	Pid     int // 0 if it never ran.
+	Started uptime.Instant
+	Exit    *Exit // Nil while any of its processes lives.
+}
+
+// Exit is how a container ended.
+type Exit struct {
+	At     uptime.Instant
+	Code   int            // Meaningful when there is no Signal, Lost or StartError.
+	Signal syscall.Signal // The signal that ended the first process.
+	// Stopped is set when Stop reached the container before it ended by itself.
+	Stopped bool
+	// Lost is set when the supervisor that forked the container was gone by its end.
+	Lost       bool
+	StartError string
+	StartErrno syscall.Errno // Set when the fork or exec itself failed.
+	// PeakMemoryBytes is the resident peak of the largest process. The kernel
+	// starts that count at the supervisor's own size.
+	PeakMemoryBytes int64
+	CPU             time.Duration
+}
+
+// hello is the supervisor's first message. Each later one is a Status.
+type hello struct {
+	Version    int
+	Pid        int
+	Containers []Status
+}
+
+// request carries one of its fields.
+type request struct {
+	Start  *Command
+	Stop   *stopRequest
+	Forget string
+}
+
+type stopRequest struct {
+	ID    string
+	Grace time.Duration
+}
+
+// sender writes messages in order without making its caller wait for the peer,
+// which may be paused. The queue holds a few messages for each container.
+type sender[T any] struct {
+	mu     sync.Mutex
+	queue  []T
+	closed bool
+	wake   chan struct{}
+	done   chan struct{}
+}
+
+func newSender[T any]() *sender[T] {
+	return &sender[T]{wake: make(chan struct{}, 1), done: make(chan struct{})}
+}
+
+func (s *sender[T]) send(message T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.queue = append(s.queue, message)
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// close lets run finish once the queue is written.
+func (s *sender[T]) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.closed = true
+		close(s.wake)
+	}
+}
+
+// run writes until close or an error, and then closes conn.
+func (s *sender[T]) run(conn net.Conn, encoder *gob.Encoder) {
+	defer close(s.done)
+	defer func() { _ = conn.Close() }()
+	defer s.close()
+	for range s.wake {
+		s.mu.Lock()
+		batch := s.queue
+		s.queue = nil
+		s.mu.Unlock()
+		for _, message := range batch {
+			if encoder.Encode(message) != nil {
+				return
+			}
+		}
+	}
+}
