@@ -12,7 +12,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 )
 
@@ -29,8 +28,8 @@ const (
 	// Containers share what is localized, so files are read-only. Any may be run, as in YARN.
 	fileMode = 0o500
 	dirMode  = 0o700
-	// maxLinkBytes is the kernel's limit on the target of a symbolic link.
-	maxLinkBytes = 4096
+	// maxPathBytes is the kernel's limit on a path.
+	maxPathBytes = 4096
 )
 
 type format int
@@ -67,6 +66,9 @@ type writer struct {
 func (w *writer) prepare(name string) (string, error) {
 	if err := w.ctx.Err(); err != nil {
 		return "", err
+	}
+	if len(name) > maxPathBytes {
+		return "", fmt.Errorf("entry %.200q has a path longer than %d bytes", name, maxPathBytes)
 	}
 	if !filepath.IsLocal(name) {
 		return "", fmt.Errorf("entry %.200q lies outside the archive's folder: pack it with relative paths", name)
@@ -156,6 +158,17 @@ func (w *writer) hardLink(name, target string) error {
 	return w.root.Link(target, name)
 }
 
+func (w *writer) unpack(f *os.File, size int64, packing format) error {
+	switch packing {
+	case zipFormat:
+		return w.unzip(f, size)
+	case tarGzipFormat:
+		return w.untarGzip(f)
+	default:
+		return w.untar(f)
+	}
+}
+
 func (w *writer) untarGzip(r io.Reader) error {
 	plain, err := gzip.NewReader(r)
 	if err != nil {
@@ -196,17 +209,12 @@ func (w *writer) untar(r io.Reader) error {
 	}
 }
 
-// unzip unpacks the entries that only matches, or all if it is nil.
-func (w *writer) unzip(file string, only *regexp.Regexp) error {
-	archive, err := zip.OpenReader(file)
+func (w *writer) unzip(f *os.File, size int64) error {
+	archive, err := zip.NewReader(f, size)
 	if err != nil {
 		return fmt.Errorf("it is not a whole zip archive: %w", err)
 	}
-	defer func() { _ = archive.Close() }()
 	for _, entry := range archive.File {
-		if only != nil && !only.MatchString(entry.Name) {
-			continue
-		}
 		if err := w.unzipEntry(entry); err != nil {
 			return err
 		}
@@ -230,7 +238,7 @@ func (w *writer) unzipEntry(entry *zip.File) error {
 	if entry.Mode()&fs.ModeSymlink == 0 {
 		return w.file(name, content)
 	}
-	target, err := io.ReadAll(io.LimitReader(content, maxLinkBytes))
+	target, err := io.ReadAll(io.LimitReader(content, maxPathBytes))
 	if err != nil {
 		return err
 	}

@@ -71,6 +71,16 @@ func Attach(ctx context.Context, dir string, command []string) (*Client, []Statu
 	}
 }
 
+// Running reports whether dir has a supervisor.
+func Running(dir string) bool {
+	lock, err := os.Open(filepath.Join(dir, lockName))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = lock.Close() }()
+	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
+}
+
 // spawn hands the new supervisor the lock and a listener that already has this
 // connection waiting, so that neither side polls for the other.
 func spawn(ctx context.Context, dir, socket string, lock *os.File, command []string) (*Client, []Status, error) {
