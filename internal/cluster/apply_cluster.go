@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clew/clew/api"
+)
+
+func (s *State) createCluster(e *api.ClusterCreated) error {
+	if s.Cluster.GetTimestampMs() != 0 {
+		return errors.New("the cluster exists already")
+	}
+	if e.GetFeatureLevel() > FeatureLevel {
+		return fmt.Errorf("feature level %d is above this build's %d: %w", e.GetFeatureLevel(), FeatureLevel, ErrUnknownEvent)
+	}
+	s.Cluster.TimestampMs, s.Cluster.FeatureLevel, s.Cluster.KeyId = e.GetTimestampMs(), e.GetFeatureLevel(), e.GetKeyId()
+	return nil
+}
+
+// NextEpoch returns the epoch of the next leader.
+func (s *State) NextEpoch() uint32 {
+	if s.Cluster.GetLeader() == nil {
+		return 0
+	}
+	return s.Cluster.GetEpoch() + 1
+}
+
+func (s *State) electLeader(e *api.LeaderElected) error {
+	if e.GetEpoch() != s.NextEpoch() {
+		return fmt.Errorf("epoch %d, where %d is next", e.GetEpoch(), s.NextEpoch())
+	}
+	s.Cluster.Epoch, s.Cluster.Leader, s.Cluster.PartialConfig = e.GetEpoch(), e.GetLeader(), nil
+	return nil
+}
+
+func (s *State) addConfigChunk(e *api.ConfigChunk) error {
+	if e.GetOffset() == 0 {
+		s.Cluster.PartialConfig = nil
+	}
+	if have := int64(len(s.Cluster.GetPartialConfig())); e.GetOffset() != have {
+		return fmt.Errorf("a chunk at %d follows %d bytes", e.GetOffset(), have)
+	}
+	s.Cluster.PartialConfig = append(s.Cluster.PartialConfig, e.GetData()...)
+	return nil
+}
+
+func (s *State) changeConfig(e *api.ConfigChanged) error {
+	config := e.GetConfig()
+	if config == nil {
+		config = &api.Config{}
+		if err := proto.Unmarshal(s.Cluster.GetPartialConfig(), config); err != nil {
+			return err
+		}
+	}
+	names, err := s.Names().With(config.GetResourceTypes())
+	if err != nil {
+		return err
+	}
+	s.Config, s.Cluster.ResourceNames, s.Cluster.PartialConfig = config, names, nil
+	for _, observer := range s.observers {
+		observer.ConfigChanged()
+	}
+	return nil
+}

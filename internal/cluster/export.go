@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clew/clew/api"
+)
+
+// Export returns the state as one message. It shares memory with the state, so encode or clone it
+// before the next event.
+func (s *State) Export() *api.State {
+	out := &api.State{Cluster: s.Cluster, Config: s.Config}
+	for _, id := range slices.Sorted(maps.Keys(s.Nodes)) {
+		out.Nodes = append(out.Nodes, s.Nodes[id].Record)
+	}
+	for _, app := range s.SortedApps() {
+		out.Applications = append(out.Applications, app.Export())
+	}
+	for _, container := range Sorted(s.Containers) {
+		out.Containers = append(out.Containers, container.Record)
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(s.Issued), AppID.Compare) {
+		out.IssuedIds = append(out.IssuedIds, s.Issued[id])
+	}
+	return out
+}
+
+// Export returns the application without its containers. It shares memory with the state.
+func (a *App) Export() *api.LiveApplication {
+	out := &api.LiveApplication{Application: a.Record, Launch: a.Launch, Session: a.Session}
+	for _, demand := range a.Demands {
+		out.Demands = append(out.Demands, demand.Record)
+	}
+	for _, id := range slices.Sorted(maps.Keys(a.nodes)) {
+		out.NodeIds = append(out.NodeIds, string(id))
+	}
+	return out
+}
+
+// SortedApps returns the live applications, oldest first.
+func (s *State) SortedApps() []*App {
+	return slices.SortedFunc(maps.Values(s.Apps), func(a, b *App) int { return a.ID.Compare(b.ID) })
+}
+
+// Sorted returns containers in the order of their ids.
+func Sorted(containers map[ContainerID]*Container) []*Container {
+	return slices.SortedFunc(maps.Values(containers), func(a, b *Container) int { return a.ID.Compare(b.ID) })
+}
+
+// Clone returns a state that shares nothing with this one, and has no observers.
+func (s *State) Clone() (*State, error) { return Restore(proto.CloneOf(s.Export())) }
+
+// Restore is the inverse of Export. The state takes over the message, whose lists may be in any order.
+func Restore(from *api.State) (*State, error) {
+	s := New()
+	if from.GetCluster() != nil {
+		s.Cluster = from.GetCluster()
+	}
+	s.Config = from.GetConfig()
+	for _, record := range from.GetNodes() {
+		capacity, err := s.Names().Vector(record.GetSpec().GetCapacity())
+		if err != nil {
+			return nil, err
+		}
+		id := NodeID(record.GetSpec().GetId())
+		s.Nodes[id] = &Node{ID: id, Record: record, Capacity: capacity, Containers: map[ContainerID]*Container{}}
+	}
+	for _, live := range from.GetApplications() {
+		if err := s.restoreApp(live); err != nil {
+			return nil, err
+		}
+	}
+	for _, record := range from.GetContainers() {
+		if err := s.restoreContainer(record); err != nil {
+			return nil, err
+		}
+	}
+	for _, issued := range from.GetIssuedIds() {
+		id, err := ParseAppID(issued.GetApplicationId())
+		if err != nil {
+			return nil, err
+		}
+		s.Issued[id] = issued
+	}
+	return s, nil
+}
+
+func (s *State) restoreApp(live *api.LiveApplication) error {
+	id, err := ParseAppID(live.GetApplication().GetId())
+	if err != nil {
+		return err
+	}
+	app := newApp(id, live.GetApplication(), live.GetLaunch())
+	app.Session = live.GetSession()
+	for _, record := range live.GetDemands() {
+		demand := &Demand{Record: record, App: app}
+		if demand.Key, err = s.DemandKey(record.GetKey()); err != nil {
+			return err
+		}
+		if demand.Size, err = s.Names().Vector(record.GetResource()); err != nil {
+			return err
+		}
+		app.Demands = append(app.Demands, demand)
+	}
+	for _, node := range live.GetNodeIds() {
+		app.nodes[NodeID(node)] = struct{}{}
+	}
+	s.Apps[id] = app
+	return nil
+}
+
+func (s *State) restoreContainer(record *api.Container) error {
+	id, err := ParseContainerID(record.GetId())
+	if err != nil {
+		return err
+	}
+	size, err := s.Names().Vector(record.GetResource())
+	if err != nil {
+		return err
+	}
+	app, node := s.Apps[id.Attempt.App], s.Nodes[NodeID(record.GetNodeId())]
+	if app == nil || node == nil {
+		return fmt.Errorf("%s lacks its application or its node", id)
+	}
+	s.charge(id, record, size, app, node)
+	return nil
+}

@@ -1,0 +1,147 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/clew/clew/api"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	idleTimeout = time.Minute
+	// maxResponseBytes has room for the whole state of a very large cluster.
+	maxResponseBytes = 1 << 30
+)
+
+// Credentials say who calls: a token or, under simple authentication, a name.
+type Credentials struct {
+	Token string
+	User  string
+}
+
+// Peer sends requests, with credentials, to whichever of a list of servers answers. After a server
+// fails or is unavailable, the next request goes to the next. It is a connect.HTTPClient.
+type Peer struct {
+	urls        []*url.URL
+	current     atomic.Uint32
+	credentials Credentials
+	transport   *http.Transport
+}
+
+// NewPeer checks the addresses, which are URLs or HOST:PORT. It makes no connection.
+func NewPeer(addresses []string, credentials Credentials) (*Peer, error) {
+	peer := &Peer{credentials: credentials, transport: &http.Transport{
+		// Probes find a peer that vanished during a long wait.
+		DialContext: (&net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{
+			Enable: true, Idle: 10 * time.Second, Interval: 2 * time.Second, Count: 3,
+		}}).DialContext,
+		TLSHandshakeTimeout: 5 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
+	}}
+	for _, address := range addresses {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address, "://") {
+			address = "http://" + address
+		}
+		parsed, err := url.Parse(address)
+		if err != nil || parsed.Host == "" || parsed.User != nil || strings.Trim(parsed.Path, "/") != "" ||
+			parsed.Scheme != "http" && parsed.Scheme != "https" {
+			return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%q is not an address such as http://127.0.0.1:8088", address)
+		}
+		peer.urls = append(peer.urls, &url.URL{Scheme: parsed.Scheme, Host: parsed.Host})
+	}
+	if len(peer.urls) == 0 {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "no address is given; give one such as http://127.0.0.1:8088")
+	}
+	return peer, nil
+}
+
+// URL returns the base of requests. Do replaces its host with that of the server in use.
+func (p *Peer) URL() string { return p.urls[0].String() }
+
+// Do sends one request. If no server answers, the error's kind is UNREACHABLE.
+func (p *Peer) Do(request *http.Request) (*http.Response, error) {
+	turn := p.current.Load()
+	server := p.urls[int(turn)%len(p.urls)]
+	request = request.Clone(request.Context())
+	request.URL.Scheme, request.URL.Host, request.Host = server.Scheme, server.Host, server.Host
+	if p.credentials.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+p.credentials.Token)
+	} else if p.credentials.User != "" {
+		request.Header.Set(UserHeader, p.credentials.User)
+	}
+	response, err := p.transport.RoundTrip(request)
+	if err != nil && !errors.Is(err, context.Canceled) || err == nil && response.StatusCode == http.StatusServiceUnavailable {
+		p.current.CompareAndSwap(turn, turn+1)
+	}
+	if err != nil && request.Context().Err() == nil {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "cannot reach %s: %v", server, err)
+	}
+	return response, err
+}
+
+// Close drops the idle connections.
+func (p *Peer) Close() { p.transport.CloseIdleConnections() }
+
+// Dial makes a service's client, whose unary calls return *api.Error:
+//
+//	tracker := rpc.Dial(peer, apiconnect.NewNodeTrackerServiceClient)
+func Dial[C any](peer *Peer, newClient func(connect.HTTPClient, string, ...connect.ClientOption) C) C {
+	typedErrors := connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
+		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+			response, err := next(ctx, request)
+			return response, FromWire(ctx, err)
+		}
+	})
+	return newClient(peer, peer.URL(), connect.WithReadMaxBytes(maxResponseBytes), connect.WithInterceptors(typedErrors))
+}
+
+// Forever is a patience that only the context ends.
+const Forever = time.Duration(1<<63 - 1)
+
+// Call makes a unary call, and repeats it while its error is retryable and patience lasts. Each try
+// gets timeout, after which the server counts as unreachable.
+func Call[Request, Response any](ctx context.Context, timeout, patience time.Duration,
+	method func(context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
+) (*Response, error) {
+	var response *connect.Response[Response]
+	err := Retry(ctx, patience, func() (err error) {
+		try, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		response, err = method(try, connect.NewRequest(request))
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			return api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "the server gave no answer in %s", timeout)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response.Msg, nil
+}
+
+// Retry repeats try while its error is retryable and patience lasts. The pauses grow to about a
+// second, with jitter, so that a restarted manager is found soon but not by all at once.
+func Retry(ctx context.Context, patience time.Duration, try func() error) error {
+	started := time.Now()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		err := try()
+		if !api.Retryable(err) || time.Since(started) >= patience {
+			return err
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err)
+		}
+	}
+}
