@@ -60,7 +60,8 @@ type UnreachableError struct {
 }
 
 func (e *UnreachableError) Error() string {
-	return fmt.Sprintf("cannot reach %s: %v; check that the brokers run, and that this host can connect to the addresses that they advertise",
+	return fmt.Sprintf("cannot reach %s: %v; check that the brokers run, that this host can connect to the addresses that they advertise, "+
+		"and whether they need TLS or a login",
 		e.Log, e.Err)
 }
 

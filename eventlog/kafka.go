@@ -3,6 +3,7 @@ package eventlog
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -82,6 +83,9 @@ func (s *kafkaStore) call(caller context.Context, patience time.Duration, reques
 func (s *kafkaStore) explain(err error) error {
 	if refusal, ok := errors.AsType[kafka.Error](err); ok && !refusal.Temporary() && refusal != kafka.BrokerNotAvailable {
 		return fmt.Errorf("the broker refuses to serve %s: %w; check the credentials, and the topic's ACLs and settings", s, err)
+	}
+	if is[*tls.CertificateVerificationError](err) || is[tls.RecordHeaderError](err) || strings.Contains(err.Error(), "remote error: tls") {
+		return fmt.Errorf("TLS with %s failed: %w; check the certificates on both sides, and that the port serves TLS", s, err)
 	}
 	// The cause is kept as text only: a broken connection's io.EOF or time-out must not pass for the end of the
 	// log or of the caller's context.

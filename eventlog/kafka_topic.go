@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/sasl"
 )
 
 // KafkaOptions names the topic that holds a log.
@@ -23,9 +22,9 @@ type KafkaOptions struct {
 	Topic   string
 	// ReadOnly never creates the topic, and opens it whatever its settings: so history can be saved from a bad one.
 	ReadOnly bool
-	Logger   *slog.Logger   // Hears of a new topic, and of one that is not durable. Nil means slog.Default().
-	TLS      *tls.Config    // Nil means plain text.
-	SASL     sasl.Mechanism // Nil means none.
+	Logger   *slog.Logger // Hears of a new topic, and of one that is not durable. Nil means slog.Default().
+	TLS      *tls.Config  // Nil means plain text.
+	SASL     *SASL        // Nil means no login.
 
 	dial func(ctx context.Context, network, address string) (net.Conn, error) // Tests put a proxy in between.
 }
@@ -64,13 +63,17 @@ func OpenKafka(ctx context.Context, options KafkaOptions) (Store, error) {
 	if !topicName.MatchString(options.Topic) || options.Topic == "." || options.Topic == ".." {
 		return nil, fmt.Errorf("%q is not a Kafka topic name: use 1 to 249 letters, digits, dots, hyphens and underscores", options.Topic)
 	}
+	login, err := options.SASL.mechanism()
+	if err != nil {
+		return nil, err
+	}
 	s := &kafkaStore{
 		name:     fmt.Sprintf("Kafka topic %s at %s", options.Topic, strings.Join(options.Brokers, ",")),
 		topic:    options.Topic,
 		readOnly: options.ReadOnly,
 		transport: &kafka.Transport{
 			ClientID: "clew", MetadataTTL: metadataTTL, MetadataTopics: []string{options.Topic},
-			Dial: options.dial, DialTimeout: kafkaPatience, TLS: options.TLS, SASL: options.SASL,
+			Dial: options.dial, DialTimeout: kafkaPatience, TLS: options.TLS, SASL: login,
 		},
 	}
 	s.client = &kafka.Client{Addr: kafka.TCP(options.Brokers...), Timeout: kafkaPatience, Transport: s.transport}

@@ -154,6 +154,8 @@ func (w *Writer) try(ctx context.Context, p *proposal) error {
 			r.head.Slot, ErrAhead, w.store, r.next, landed)
 	case sendErr != nil && !Retryable(sendErr):
 		return sendErr
+	case sendErr != nil && ctx.Err() == nil:
+		w.stall.Store(&sendErr) // Reading back can take seconds to fail too.
 	}
 
 	// Something else got in first, or the outcome is unknown. Only the log can say who won.
