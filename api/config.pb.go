@@ -140,6 +140,7 @@ func (Ordering) EnumDescriptor() ([]byte, []int) {
 
 // AmountKind says how to read an Amount. Among siblings' guarantees, for each resource, absolute amounts are served
 // first and scaled down together if they do not fit; percentages apply to what is left; weights share the rest.
+// Queues made on demand can take the percentages past 100; they too are then scaled down together.
 type AmountKind int32
 
 const (

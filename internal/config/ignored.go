@@ -1,0 +1,91 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/clew/clew/internal/hadoop/conf"
+)
+
+// ignoredKeys says why clew does without some of YARN's keys. The first entry with a part of the key applies.
+var ignoredKeys = []struct {
+	parts  []string
+	reason string
+}{
+	{[]string{".max-capacity"}, "this is not a key, in YARN either; write maximum-capacity"},
+	{[]string{"health-checker."}, "clew has no disk checks or health script"},
+	{[]string{rm + "nodes.include-path", rm + "nodes.exclude-path"}, "clew reads no include or exclude file"},
+	{[]string{"log-aggregation", "remote-app-log-dir"}, "clew does not gather logs"},
+	{[]string{rm + "address", rm + "scheduler.address", rm + "resource-tracker.address", rm + "admin.address", nm + "localizer.address"},
+		"clew opens no Hadoop RPC port; the web address serves everything"},
+	{[]string{nm + "webapp."}, "a node has one port, " + nm + "address"},
+	{[]string{"recovery.", rm + "store.class", "state-store", rm + "zk-", "automatic-failover"}, "clew always recovers from its log"},
+	{[]string{nm + "local-dirs", nm + "log-dirs"}, "a node keeps its files under --data"},
+	{[]string{"vmem-"}, "clew does not limit virtual memory"},
+	{[]string{"per-node-heartbeat.", "assignmultiple", "max.assign", "schedule-asynchronously"}, "clew schedules when something changes, not on heartbeats"},
+	{[]string{"natural_termination_factor", "waitTimeBeforeNextStarvationCheck"}, "clew preempts what a starved ask needs"},
+	{[]string{"intra-queue-preemption"}, "clew does not preempt within a Capacity queue"},
+	{[]string{rm + "max-completed-applications", "yarn.timeline-service."}, "clew keeps all history, from its log"},
+	{[]string{"yarn.app.mapreduce.", "yarn.application.classpath", "yarn.client."}, "this is for clients and masters, which read it themselves"},
+	{[]string{"hadoop.proxyuser."}, "clew has no proxy users"},
+}
+
+// reportedPrefixes are those of the keys that an operator would expect clew to obey.
+var reportedPrefixes = []string{"clew.", "hadoop.proxyuser.", "yarn."}
+
+func isReported(key string) bool {
+	key = strings.ToLower(strings.TrimLeftFunc(key, func(r rune) bool { return r <= ' ' || r > '~' })) // Catches misspelt ones too.
+	return slices.ContainsFunc(reportedPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+func whyIgnored(key string, kind scheduler) string {
+	isCapacity := strings.HasPrefix(key, capacityPrefix) || strings.HasPrefix(key, rm+"monitor.capacity.") || key == rm+"scheduler.monitor.enable"
+	switch {
+	case isCapacity && kind != capacityScheduler:
+		return "the policy is not Capacity"
+	case strings.HasPrefix(key, fairPrefix) && kind != fairScheduler:
+		return "the policy is not Fair"
+	}
+	for _, entry := range ignoredKeys {
+		if slices.ContainsFunc(entry.parts, func(part string) bool { return strings.Contains(key, part) }) {
+			return entry.reason
+		}
+	}
+	if strings.HasPrefix(key, capacityPrefix+"root.") {
+		return "no listed queue reads this key; check its spelling, the parent's queues, and whether it is for a leaf or a parent"
+	}
+	return "clew does not read this key"
+}
+
+func (r *reader) allIgnored(kind scheduler) []Problem {
+	var ignored []Problem
+	for _, key := range r.set.Keys("") {
+		_, recorded := r.cluster.Settings[key]
+		if p, _ := r.set.Lookup(key); !recorded && !r.asked[key].found && isReported(key) {
+			ignored = append(ignored, p.Problemf(key, "%s", whyIgnored(key, kind)))
+		}
+	}
+	for _, file := range []struct {
+		name string
+		kind scheduler
+	}{{capacityFile, capacityScheduler}, {fairFile, fairScheduler}} {
+		if kind != file.kind && conf.Exists(r.files, file.name) {
+			ignored = append(ignored, conf.Position{File: file.name}.Problemf("", "the whole file is for another policy; %sscheduler.class chooses one", rm))
+		}
+	}
+	return append(ignored, r.ignored...)
+}
+
+// allWarnings leaves out those about the forms of keys that clew does not read.
+func (r *reader) allWarnings() []Problem {
+	var warnings []Problem
+	for _, w := range r.set.Warnings {
+		if _, asked := r.asked[w.Key]; asked || w.Key == "" {
+			warnings = append(warnings, w)
+		}
+	}
+	if warnings = append(warnings, r.warnings...); len(warnings) > maxWarnings {
+		warnings = append(warnings[:maxWarnings], Problem{Message: "there are more warnings; mend these to see them"})
+	}
+	return warnings
+}

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/hadoop/conf"
+)
+
+// maxDiffLines keeps the event that records a refresh small. The log holds both configurations whole.
+const maxDiffLines = 200
+
+// Diff says what a refresh changes, a printable line each. It is empty only if the two are equal. before may be nil.
+func Diff(before, after *api.Config) []string {
+	var lines []string
+	if before.GetPolicy() != after.GetPolicy() && before != nil {
+		lines = append(lines, fmt.Sprintf("changed the policy from %s to %s", policyName(before), policyName(after)))
+	}
+	was, is := indexQueues(before.GetRoot()), indexQueues(after.GetRoot())
+	for q := range declared(after.GetRoot()) {
+		if was.byPath[q.Path] == nil {
+			lines = append(lines, "added queue "+q.Path)
+		}
+	}
+	for q := range declared(before.GetRoot()) {
+		if is.byPath[q.Path] == nil {
+			lines = append(lines, "removed queue "+q.Path)
+		}
+	}
+	lines = append(lines, diffSettings(before.GetSettings(), after.GetSettings())...)
+	if len(lines) == 0 { // The files read alike, but a variable from the environment or a built-in default differs.
+		for _, field := range changedFields(before, after, "root") {
+			lines = append(lines, "changed "+field)
+		}
+		for q := range declared(after.GetRoot()) {
+			for _, field := range changedFields(was.byPath[q.Path], q, "children") {
+				lines = append(lines, "changed "+field+" of queue "+q.Path)
+			}
+		}
+	}
+	if len(lines) == 0 && !proto.Equal(before, after) {
+		lines = append(lines, "changed the order of the queues")
+	}
+	if extra := len(lines) - maxDiffLines; extra > 0 {
+		lines = append(lines[:maxDiffLines], fmt.Sprintf("and %d more changes", extra))
+	}
+	for i, line := range lines {
+		lines[i] = conf.Printable(line)
+	}
+	return lines
+}
+
+func diffSettings(before, after map[string]string) []string {
+	show := func(value string) string { return strconv.Quote(conf.Shorten(value)) }
+	var lines []string
+	for _, key := range sortedSet(slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))) {
+		was, had := before[key]
+		is, has := after[key]
+		switch key := conf.Shorten(key); {
+		case !had:
+			lines = append(lines, fmt.Sprintf("set %s to %s", key, show(is)))
+		case !has:
+			lines = append(lines, fmt.Sprintf("unset %s, which was %s", key, show(was)))
+		case was != is:
+			lines = append(lines, fmt.Sprintf("changed %s from %s to %s", key, show(was), show(is)))
+		}
+	}
+	return lines
+}
+
+func changedFields(before, after proto.Message, except protoreflect.Name) []string {
+	var names []string
+	was, is := before.ProtoReflect(), after.ProtoReflect()
+	fields := is.Descriptor().Fields()
+	for i := range fields.Len() {
+		if f := fields.Get(i); f.Name() != except && (was.Has(f) != is.Has(f) || !was.Get(f).Equal(is.Get(f))) {
+			names = append(names, string(f.Name()))
+		}
+	}
+	return names
+}
+
+// CheckRefresh refuses a change that would strand unfinished applications. hasApplications reports whether any is in
+// the queue with that full path or in a queue below it, made on demand or not. An error is Problems. before may be nil.
+func CheckRefresh(before, after *api.Config, hasApplications func(queuePath string) bool) error {
+	var problems Problems
+	refuse := func(path, key, format string, args ...any) {
+		if len(problems) < maxErrors && hasApplications(path) {
+			problems = append(problems, Problem{Key: key, Message: fmt.Sprintf(format, args...)})
+		}
+	}
+	if before.GetMemoryOnly() && !after.GetMemoryOnly() {
+		refuse("root", "", "vcores cannot start to count while applications run, since nodes may hold more than they have; let the applications end first")
+	}
+	for _, name := range before.GetResourceTypes() {
+		if !slices.Contains(after.GetResourceTypes(), name) {
+			refuse("root", resourceTypesKey, "%s cannot be removed while applications run; list it again, or let them end first", name)
+		}
+	}
+	const drain = "move or end its applications first"
+	index := indexQueues(after.GetRoot())
+	for was := range declared(before.GetRoot()) {
+		is := index.byPath[was.Path]
+		if is == nil && after.GetPolicy() == api.Policy_POLICY_FAIR { // It lives on, as if made on demand, until it is empty.
+			is = index.resolve(was.Path, was.Parent)
+		}
+		switch {
+		case is == nil:
+			refuse(was.Path, was.Path, "the queue cannot be removed or renamed while it has applications; %s", drain)
+		case is.Parent != was.Parent:
+			refuse(was.Path, was.Path, "the queue cannot change between leaf and parent while it has applications; %s", drain)
+		case was.LeafTemplate != nil && is.LeafTemplate == nil, was.ParentTemplate != nil && is.ParentTemplate == nil && is.Path != "":
+			refuse(was.Path, was.Path, "the queue cannot stop making queues on demand while it has applications; %s", drain)
+		default:
+			wasLeaf, isLeaf := was, is
+			if was.Parent {
+				wasLeaf, isLeaf = was.LeafTemplate, is.LeafTemplate
+			}
+			if lowered := loweredResources(before, wasLeaf.GetMaximumAllocation(), isLeaf.GetMaximumAllocation()); wasLeaf != nil && len(lowered) > 0 {
+				refuse(was.Path, was.Path, "the maximum allocation of %s cannot be lowered while the queue has applications, which may ask for the old one; %s",
+					strings.Join(lowered, " and "), drain)
+			}
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return problems
+}
+
+func loweredResources(c *api.Config, before, after *api.Resource) []string {
+	return slices.DeleteFunc(resourceNames(c), func(name string) bool {
+		was, is := amountOf(before, name), amountOf(after, name)
+		return is == 0 || was != 0 && is >= was
+	})
+}
