@@ -23,11 +23,12 @@ const (
 
 // Span is one bar of an application's timeline.
 type Span struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Id        []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	ParentId  []byte                 `protobuf:"bytes,2,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
-	Name      string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	StartedMs int64                  `protobuf:"varint,4,opt,name=started_ms,json=startedMs,proto3" json:"started_ms,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	ParentId []byte                 `protobuf:"bytes,2,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// Its kind, such as "container" or "wait: nodes_full".
+	Name      string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	StartedMs int64  `protobuf:"varint,4,opt,name=started_ms,json=startedMs,proto3" json:"started_ms,omitempty"`
 	// 0 while it is open.
 	EndedMs int64 `protobuf:"varint,5,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
 	// Empty unless it failed.
@@ -35,7 +36,10 @@ type Span struct {
 	Attributes map[string]string `protobuf:"bytes,7,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Links      []*Span_Link      `protobuf:"bytes,8,rep,name=links,proto3" json:"links,omitempty"`
 	// It lies on the critical path.
-	Critical      bool `protobuf:"varint,9,opt,name=critical,proto3" json:"critical,omitempty"`
+	Critical bool `protobuf:"varint,9,opt,name=critical,proto3" json:"critical,omitempty"`
+	// What tells it from others of its name, for drawing beside it: an attempt's number, a container's
+	// number and task. It may hold a user's text.
+	Detail        string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +135,13 @@ func (x *Span) GetCritical() bool {
 		return x.Critical
 	}
 	return false
+}
+
+func (x *Span) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
 }
 
 type Trace struct {
@@ -268,7 +279,7 @@ var File_clew_v1_trace_proto protoreflect.FileDescriptor
 
 const file_clew_v1_trace_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/trace.proto\x12\aclew.v1\"\x97\x03\n" +
+	"\x13clew/v1/trace.proto\x12\aclew.v1\"\xaf\x03\n" +
 	"\x04Span\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1b\n" +
 	"\tparent_id\x18\x02 \x01(\fR\bparentId\x12\x12\n" +
@@ -281,7 +292,9 @@ const file_clew_v1_trace_proto_rawDesc = "" +
 	"attributes\x18\a \x03(\v2\x1d.clew.v1.Span.AttributesEntryR\n" +
 	"attributes\x12(\n" +
 	"\x05links\x18\b \x03(\v2\x12.clew.v1.Span.LinkR\x05links\x12\x1a\n" +
-	"\bcritical\x18\t \x01(\bR\bcritical\x1a:\n" +
+	"\bcritical\x18\t \x01(\bR\bcritical\x12\x16\n" +
+	"\x06detail\x18\n" +
+	" \x01(\tR\x06detail\x1a:\n" +
 	"\x04Link\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
 	"\aspan_id\x18\x02 \x01(\fR\x06spanId\x1a=\n" +
