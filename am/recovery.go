@@ -1,0 +1,54 @@
+package am
+
+import (
+	"context"
+	"iter"
+
+	"github.com/clew/clew/client"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/rpc"
+)
+
+// Earlier yields the ends of the earlier attempts' containers, in the order of their grants, so that
+// a restarted master repeats no finished work. It leaves out the masters' own and those that
+// Registration lists as inherited, whose ends come through Next: together the two tell of each
+// container once. Exit is nil for one that is still being stopped. An error is the last item.
+func (m *Master) Earlier(ctx context.Context) iter.Seq2[Ended, error] {
+	return func(yield func(Ended, error) bool) {
+		if err := m.walkEarlier(ctx, func(ended Ended) bool { return yield(ended, nil) }); err != nil {
+			yield(Ended{}, err)
+		}
+	}
+}
+
+func (m *Master) walkEarlier(ctx context.Context, visit func(Ended) bool) error {
+	attempt, err := cluster.ParseAttemptID(m.registration.GetAttemptId())
+	if err != nil || attempt.Number == 1 {
+		return err
+	}
+	inherited := map[string]bool{}
+	for _, grant := range m.registration.GetInherited() {
+		inherited[grant.GetContainerId()] = true
+	}
+	history, err := client.New(client.Options{Managers: m.options.Managers, Token: m.options.Token, Patience: rpc.Forever})
+	if err != nil {
+		return err
+	}
+	defer history.Close()
+	for record, err := range history.Containers(ctx, attempt.App.String()) {
+		if err != nil {
+			return err
+		}
+		id, err := cluster.ParseContainerID(record.GetId())
+		if err != nil || id.Attempt == attempt {
+			return err
+		}
+		if record.GetDemand().GetMaster() || inherited[record.GetId()] {
+			continue
+		}
+		if !visit(Ended{ContainerID: record.GetId(), NodeID: record.GetNodeId(), Task: record.GetTask(), Exit: record.GetExit()}) {
+			break
+		}
+	}
+	return nil
+}

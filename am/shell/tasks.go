@@ -1,0 +1,160 @@
+package shell
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/clew/clew/am"
+	"github.com/clew/clew/api"
+)
+
+// tasks keeps the score of a job. On a first attempt, its memory grows only with the tasks that are
+// between tries.
+type tasks struct {
+	job Job
+	// next is the lowest index that this attempt has not looked at. Of those from there on, skip
+	// marks the ones that an earlier attempt finished or left running.
+	next int
+	skip []bool
+	// again holds the tasks to run once more, which go first.
+	again    []int
+	failures map[int]int
+
+	running, succeeded, failed int
+	firstFailure               string
+	// fatal, once set, is why the job ends without waiting for its tasks.
+	fatal string
+}
+
+func newTasks(job Job) *tasks { return &tasks{job: job, failures: map[int]int{}} }
+
+func (t *tasks) finished() int { return t.succeeded + t.failed }
+
+// waiting is the number of tasks that need a container.
+func (t *tasks) waiting() int { return t.job.Count - t.finished() - t.running }
+
+func (t *tasks) over() bool { return t.fatal != "" || t.finished() == t.job.Count }
+
+// start picks a task for a container. One must be waiting.
+func (t *tasks) start() (index int) {
+	t.running++
+	if len(t.again) > 0 {
+		index, t.again = t.again[0], t.again[1:]
+		return index
+	}
+	for t.skip != nil && t.skip[t.next] {
+		t.next++
+	}
+	t.next++
+	return t.next - 1
+}
+
+// end scores a try that start or adopt began.
+func (t *tasks) end(index int, ended am.Ended) api.TaskState {
+	t.running--
+	state := t.score(index, ended)
+	if state == api.TaskState_TASK_STATE_RETRYING {
+		t.again = append(t.again, index)
+	}
+	return state
+}
+
+// recall scores a try of an earlier attempt. It must come before any start.
+func (t *tasks) recall(ended am.Ended) {
+	if index, open := t.open(ended.Task); open {
+		t.skip[index] = t.score(index, ended) != api.TaskState_TASK_STATE_RETRYING
+	}
+}
+
+// adopt takes over a running try, unless its task has finished or is running. It must come before any start.
+func (t *tasks) adopt(task string) (index int, adopted bool) {
+	if index, adopted = t.open(task); adopted {
+		t.skip[index] = true
+		t.running++
+	}
+	return index, adopted
+}
+
+func (t *tasks) open(task string) (int, bool) {
+	if t.skip == nil {
+		t.skip = make([]bool, t.job.Count)
+	}
+	index, ok := TaskIndex(task)
+	return index, ok && index < t.job.Count && !t.skip[index]
+}
+
+func (t *tasks) score(index int, ended am.Ended) api.TaskState {
+	if ended.Succeeded() {
+		t.succeeded++
+		delete(t.failures, index)
+		return api.TaskState_TASK_STATE_SUCCEEDED
+	}
+	badSpec := api.KindOf(ended.LaunchErr) == api.ErrorKind_ERROR_KIND_INVALID
+	if !badSpec && !ended.Failed() {
+		return api.TaskState_TASK_STATE_RETRYING
+	}
+	tries := t.failures[index] + 1
+	if !badSpec && tries <= t.job.Retries {
+		t.failures[index] = tries
+		return api.TaskState_TASK_STATE_RETRYING
+	}
+	delete(t.failures, index)
+	t.failed++
+	which := fmt.Sprintf("%s (%s)", taskName(index), ended.ContainerID)
+	if tries > 1 {
+		which = fmt.Sprintf("%s (%s, after %d tries)", taskName(index), ended.ContainerID, tries)
+	}
+	if t.fatal == "" && (badSpec || ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED) {
+		t.fatal = which + " " + describe(ended)
+	} else if t.failed == 1 {
+		t.firstFailure = which + " " + describe(ended)
+	}
+	return api.TaskState_TASK_STATE_FAILED
+}
+
+// outcome is what the master reports once the job is over.
+func (t *tasks) outcome() (api.FinalStatus, string) {
+	const failed = api.FinalStatus_FINAL_STATUS_FAILED
+	switch {
+	case t.fatal != "":
+		return failed, t.fatal
+	case t.failed == 0:
+		return api.FinalStatus_FINAL_STATUS_SUCCEEDED, ""
+	case t.job.Count == 1:
+		return failed, t.firstFailure
+	case t.failed == 1:
+		return failed, fmt.Sprintf("1 of %d tasks failed: %s", t.job.Count, t.firstFailure)
+	}
+	return failed, fmt.Sprintf("%d of %d tasks failed; the first: %s", t.failed, t.job.Count, t.firstFailure)
+}
+
+var exitWords = map[api.ExitReason]string{
+	api.ExitReason_EXIT_REASON_LAUNCH_FAILED:     "could not be launched",
+	api.ExitReason_EXIT_REASON_RELEASED:          "was given back",
+	api.ExitReason_EXIT_REASON_EXPIRED:           "was not launched in time",
+	api.ExitReason_EXIT_REASON_NODE_LOST:         "was lost with its node",
+	api.ExitReason_EXIT_REASON_PREEMPTED:         "was preempted",
+	api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER: "was stopped",
+	api.ExitReason_EXIT_REASON_STATUS_LOST:       "ended unseen",
+}
+
+// describe finishes a sentence whose subject is a task.
+func describe(ended am.Ended) string {
+	if ended.LaunchErr != nil {
+		return fmt.Sprintf("could not be launched on %s: %v", ended.NodeID, ended.LaunchErr)
+	}
+	exit := ended.Exit
+	words, known := exitWords[exit.GetReason()]
+	switch {
+	case exit.GetReason() == api.ExitReason_EXIT_REASON_EXITED:
+		words = fmt.Sprintf("exited with code %d", exit.GetCode())
+	case exit.GetReason() == api.ExitReason_EXIT_REASON_SIGNALED:
+		words = fmt.Sprintf("was killed by signal %d (%s)", exit.GetSignal(), syscall.Signal(exit.GetSignal()))
+	case !known:
+		words = fmt.Sprintf("ended with status %d", exit.GetStatus())
+	}
+	if exit.GetDiagnostics() == "" {
+		return words
+	}
+	return words + ": " + exit.GetDiagnostics()
+}
