@@ -20,11 +20,11 @@ const (
 	expiriesPerCommit = 512
 )
 
-// Change is written atomically. Its container and its transition are each optional.
+// Change is written atomically. Its record and its transition are each optional.
 type Change struct {
-	ContainerID string
-	Record      []byte
-	// KeepUntil marks the container as ended. Its record is dropped after that time.
+	ID     string // Of a container, or of an application that has closed.
+	Record []byte
+	// KeepUntil marks the record as ended. It is dropped after that time.
 	KeepUntil time.Time
 
 	Transition []byte
@@ -148,7 +148,7 @@ func (s *Store) persist(changes []Change) error {
 func apply(tx *bolt.Tx, changes []Change) (entries []Entry, err error) {
 	outbox := tx.Bucket(outboxBucket)
 	for _, change := range changes {
-		if err := putContainer(tx, change); err != nil {
+		if err := putRecord(tx, change); err != nil {
 			return nil, err
 		}
 		if change.Transition == nil {
@@ -166,8 +166,8 @@ func apply(tx *bolt.Tx, changes []Change) (entries []Entry, err error) {
 	return entries, nil
 }
 
-func putContainer(tx *bolt.Tx, change Change) error {
-	id := []byte(change.ContainerID)
+func putRecord(tx *bolt.Tx, change Change) error {
+	id := []byte(change.ID)
 	if len(id) == 0 {
 		return nil
 	} else if change.KeepUntil.IsZero() {

@@ -28,9 +28,9 @@ const formatVersion = 1
 var (
 	metaBucket   = []byte("meta")   // identityKey only.
 	outboxBucket = []byte("outbox") // Sequence to Entry.
-	liveBucket   = []byte("live")   // Container id to record.
-	endedBucket  = []byte("ended")  // Container id to record.
-	expiryBucket = []byte("expiry") // Time and container id, for each key of ended.
+	liveBucket   = []byte("live")   // Id to record.
+	endedBucket  = []byte("ended")  // Id to record.
+	expiryBucket = []byte("expiry") // Time and id, for each key of ended.
 	identityKey  = []byte("identity")
 )
 
@@ -175,7 +175,7 @@ func (s *Store) Live() (map[string][]byte, error) {
 	})
 }
 
-// Ended returns the committed record of an ended container, or nil.
+// Ended returns the committed record of what has ended, or nil.
 func (s *Store) Ended(id string) (record []byte, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
 		record = slices.Clone(tx.Bucket(endedBucket).Get([]byte(id)))

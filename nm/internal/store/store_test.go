@@ -58,10 +58,10 @@ func TestOutboxKeepsNumberingAcrossRestarts(t *testing.T) {
 func TestEndedContainersAreKeptUntilTheirTime(t *testing.T) {
 	s := open(t, filepath.Join(t.TempDir(), "db"))
 	for _, id := range []string{"live", "kept", "expired"} {
-		s.Write(Change{ContainerID: id, Record: []byte("running")})
+		s.Write(Change{ID: id, Record: []byte("running")})
 	}
-	s.Write(Change{ContainerID: "kept", Record: []byte("ended"), KeepUntil: time.Now().Add(time.Hour)})
-	require.NoError(t, s.Write(Change{ContainerID: "expired", Record: []byte("ended"), KeepUntil: time.Now()}).Wait(t.Context()))
+	s.Write(Change{ID: "kept", Record: []byte("ended"), KeepUntil: time.Now().Add(time.Hour)})
+	require.NoError(t, s.Write(Change{ID: "expired", Record: []byte("ended"), KeepUntil: time.Now()}).Wait(t.Context()))
 
 	live, err := s.Live()
 	require.NoError(t, err)

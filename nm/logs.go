@@ -1,0 +1,122 @@
+package nm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/nm/internal/logfile"
+)
+
+const (
+	logPieceBytes = 256 << 10
+	// A follower looks at a quiet file less and less often, between these bounds.
+	// The container's end wakes it at once.
+	minFollowPause = 10 * time.Millisecond
+	maxFollowPause = 200 * time.Millisecond
+	// expiryInterval is the longest that logs outstay their retention.
+	expiryInterval = time.Hour
+)
+
+// readLog sends one of a container's logs, piece by piece.
+func (n *Node) readLog(ctx context.Context, id cluster.ContainerID, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+	n.mu.Lock()
+	c := n.containers[id]
+	known, err := n.lookUp(id)
+	n.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(n.logDir(id)); err != nil && known == nil {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
+			"node %s has no logs of %s: it has not been launched there, or its application ended over %s ago", n.id, id, n.options.LogRetention)
+	}
+
+	reader := logReader{dir: n.logDir(id), name: request.GetFile(), offset: request.GetOffset(), send: send}
+	following := request.GetFollow() && c != nil
+	for wait := minFollowPause; ; wait = min(2*wait, maxFollowPause) {
+		before := reader.offset
+		err := reader.catchUp()
+		missing := errors.Is(err, fs.ErrNotExist)
+		switch {
+		case err != nil && !missing:
+			return err
+		case !following && missing && reader.name != logfile.Stdout && reader.name != logfile.Stderr:
+			return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "container %s has no log named %.100q; try stdout or stderr", id, reader.name)
+		case !following:
+			return nil
+		case reader.offset != before:
+			wait = minFollowPause
+		}
+		select {
+		case <-time.After(wait):
+		case <-c.gone:
+			following = false
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+type logReader struct {
+	dir, name string
+	offset    int64
+	send      func(*api.ReadLogResponse) error
+}
+
+// catchUp sends what the file holds now. It opens it anew, since a container may replace it.
+func (r *logReader) catchUp() error {
+	f, err := logfile.Open(r.dir, r.name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	if r.offset < 0 {
+		r.offset = max(0, size+r.offset)
+	}
+	for r.offset < size {
+		data, start, err := logfile.ReadAt(f, r.offset, logPieceBytes)
+		if err != nil || len(data) == 0 {
+			return err
+		}
+		if start > r.offset {
+			notice := fmt.Appendf(nil, "[clew: %d bytes were dropped here, to keep this container's logs under the node's cap]\n", start-r.offset)
+			if err := r.send(&api.ReadLogResponse{Data: notice, NextOffset: start}); err != nil {
+				return err
+			}
+		}
+		r.offset = start + int64(len(data))
+		if err := r.send(&api.ReadLogResponse{Data: data, NextOffset: r.offset}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expireLogs removes the logs of applications that ended longer ago than the retention time.
+func (n *Node) expireLogs() {
+	root := filepath.Join(n.options.DataDir, logsName)
+	for ; n.ctx.Err() == nil; pause(n.ctx, min(expiryInterval, n.options.LogRetention)) {
+		entries, _ := os.ReadDir(root)
+		for _, entry := range entries {
+			id, err := cluster.ParseAppID(entry.Name())
+			n.mu.Lock()
+			keep := err != nil || n.closed || n.apps[id] != nil
+			n.mu.Unlock()
+			if info, err := entry.Info(); !keep && err == nil && time.Since(info.ModTime()) > n.options.LogRetention {
+				n.remove(filepath.Join(root, entry.Name()))
+			}
+		}
+	}
+}

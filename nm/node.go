@@ -1,0 +1,216 @@
+// Package nm is the node manager. It offers a machine to the cluster's managers,
+// launches the containers that they granted, once each, and reports what became of them.
+//
+// A node manager may stop or be killed at any moment. Its containers go on under
+// the node's supervisor process, and the next node manager on the same data folder
+// adopts them and reports their true exits. It runs on Linux.
+package nm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/api/apiconnect"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/rpc"
+	"github.com/clew/clew/nm/internal/store"
+	"github.com/clew/clew/nm/internal/supervisor"
+)
+
+// Node is a running node manager.
+type Node struct {
+	options   Options
+	id        cluster.NodeID
+	names     cluster.ResourceNames
+	capacity  cluster.Resources
+	whitelist map[string]string
+	store     *store.Store
+	managers  *rpc.Peer
+	tracker   apiconnect.NodeTrackerServiceClient
+	server    *http.Server
+
+	ctx            context.Context // Ends when the node closes.
+	cancel         context.CancelFunc
+	tasks          sync.WaitGroup // Everything that may use the store.
+	stopSession    func()         // Returns once no call to a manager is under way.
+	wantSupervisor chan struct{}
+	closeOnce      sync.Once
+	done           chan struct{}
+	err            error // Set before done is closed.
+
+	mu         sync.Mutex
+	closed     bool
+	draining   bool
+	linkErr    error // Why the manager is out of reach.
+	apps       map[cluster.AppID]*application
+	containers map[cluster.ContainerID]*container // Until the end of each is durable.
+	waiting    []*container                       // Prepared, and waiting for room or a supervisor.
+	forked     int                                // Handed to the supervisor and not ended.
+	used       cluster.Resources                  // By those.
+	supervisor *supervisor.Client
+}
+
+// Start opens the data folder, adopts its containers, listens and registers. The
+// context bounds the start alone.
+//
+// A node that has never registered fails within a few seconds if no manager
+// answers. One that has returns after that time, and goes on trying.
+func Start(ctx context.Context, options Options) (*Node, error) {
+	n, err := open(options)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.start(ctx); err != nil {
+		n.close(err)
+		return nil, err
+	}
+	return n, nil
+}
+
+func open(options Options) (*Node, error) {
+	options, err := options.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		options:        options,
+		whitelist:      map[string]string{},
+		stopSession:    func() {},
+		wantSupervisor: make(chan struct{}, 1),
+		done:           make(chan struct{}),
+		linkErr:        errors.New("it has not registered yet"),
+		apps:           map[cluster.AppID]*application{},
+		containers:     map[cluster.ContainerID]*container{},
+	}
+	for _, name := range options.EnvWhitelist {
+		if value, set := os.LookupEnv(name); set {
+			n.whitelist[name] = value
+		}
+	}
+	if n.names, err = n.names.With(slices.Collect(maps.Keys(options.Capacity.GetNamed()))); err != nil {
+		return nil, err
+	}
+	if n.capacity, err = n.names.Vector(options.Capacity); err != nil {
+		return nil, err
+	}
+	if n.managers, err = rpc.NewPeer(options.Managers, rpc.Credentials{Token: options.Token, User: options.User}); err != nil {
+		return nil, fmt.Errorf("the list of managers: %w", err)
+	}
+	n.tracker = rpc.Dial(n.managers, apiconnect.NewNodeTrackerServiceClient)
+	if n.options.DataDir, err = makeDataDir(options.DataDir); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(n.options.DataDir, storeName)
+	if n.store, err = store.Open(path, options.Logger); errors.Is(err, store.ErrInUse) {
+		return nil, fmt.Errorf("another node manager is using %s; stop it, or choose another folder with --data", options.DataDir)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w; correct that, or move the file aside to start as a new node", path, err)
+	}
+	n.server = rpc.NewServer(n.routes())
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context) error {
+	if err := n.restore(); err != nil {
+		return err
+	}
+	listener, err := n.listen()
+	if err != nil {
+		return err
+	}
+	n.options.Logger = n.options.Logger.With("node", n.ID())
+	if err := n.startSupervising(ctx); err != nil {
+		_ = listener.Close()
+		return err
+	}
+	n.tasks.Go(func() {
+		if err := n.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			go n.close(fmt.Errorf("serving on %s: %w", n.id, err))
+		}
+	})
+	n.tasks.Go(n.expireLogs)
+	return n.startSession(ctx)
+}
+
+// ID returns the host and port at which masters reach the node.
+func (n *Node) ID() string { return string(n.id) }
+
+// Done is closed once the node has stopped: after Close or Shutdown, or by itself
+// when the manager refuses it. In that case its containers go on running.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err returns why the node stopped. It is nil until Done is closed, and after a clean stop.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+// Close stops the node manager and leaves its containers running. It returns Err.
+func (n *Node) Close() error {
+	n.close(nil)
+	return n.err
+}
+
+// Shutdown stops every container, reports that, unregisters and closes the node.
+// What it could not report is reported by the next node manager on the folder.
+func (n *Node) Shutdown(ctx context.Context) error {
+	n.stopSession()
+	n.mu.Lock()
+	if n.closed {
+		n.mu.Unlock()
+		return n.Close()
+	}
+	n.draining = true
+	containers := slices.Collect(maps.Values(n.containers))
+	for _, c := range containers {
+		n.stop(c, &api.Stop{Reason: api.ExitReason_EXIT_REASON_NODE_LOST, Requester: n.ID(), Diagnostics: "its node was shut down"})
+	}
+	n.mu.Unlock()
+	for _, c := range containers {
+		select {
+		case <-c.gone:
+		case <-n.done:
+			return n.err
+		case <-ctx.Done():
+			return errors.Join(fmt.Errorf("container %s is still stopping: %w", c.id, ctx.Err()), n.Close())
+		}
+	}
+	return errors.Join(n.unregister(ctx), n.Close())
+}
+
+func (n *Node) close(cause error) {
+	n.closeOnce.Do(func() {
+		n.mu.Lock()
+		n.closed = true
+		client, idle, apps := n.supervisor, n.forked == 0, slices.Collect(maps.Values(n.apps))
+		n.mu.Unlock()
+		n.cancel()
+		_ = n.server.Close()
+		if client != nil {
+			client.Close()
+		}
+		for _, app := range apps {
+			app.files.Close()
+		}
+		n.tasks.Wait()
+		n.managers.Close()
+		if client != nil && idle {
+			client.AwaitExit()
+		}
+		n.err = errors.Join(cause, n.store.Close())
+		close(n.done)
+	})
+}
