@@ -750,9 +750,11 @@ type Application struct {
 	FirstFailure *Container `protobuf:"bytes,23,opt,name=first_failure,json=firstFailure,proto3" json:"first_failure,omitempty"`
 	TraceId      []byte     `protobuf:"bytes,24,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	// Empty if the submitter gave no traceparent.
-	ParentSpanId  []byte `protobuf:"bytes,25,opt,name=parent_span_id,json=parentSpanId,proto3" json:"parent_span_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ParentSpanId []byte `protobuf:"bytes,25,opt,name=parent_span_id,json=parentSpanId,proto3" json:"parent_span_id,omitempty"`
+	// The size of each attempt's master, after rounding. Absent if it is unmanaged.
+	MasterResource *Resource `protobuf:"bytes,26,opt,name=master_resource,json=masterResource,proto3" json:"master_resource,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Application) Reset() {
@@ -956,6 +958,13 @@ func (x *Application) GetTraceId() []byte {
 func (x *Application) GetParentSpanId() []byte {
 	if x != nil {
 		return x.ParentSpanId
+	}
+	return nil
+}
+
+func (x *Application) GetMasterResource() *Resource {
+	if x != nil {
+		return x.MasterResource
 	}
 	return nil
 }
@@ -1897,7 +1906,7 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"containers\x18\x04 \x01(\x03R\n" +
 	"containers\x12\x18\n" +
 	"\amasters\x18\x05 \x01(\x03R\amasters\x12\x17\n" +
-	"\alast_ms\x18\x06 \x01(\x03R\x06lastMs\"\xd0\a\n" +
+	"\alast_ms\x18\x06 \x01(\x03R\x06lastMs\"\x8c\b\n" +
 	"\vApplication\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x123\n" +
@@ -1931,7 +1940,8 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"preemptors\x127\n" +
 	"\rfirst_failure\x18\x17 \x01(\v2\x12.clew.v1.ContainerR\ffirstFailure\x12\x19\n" +
 	"\btrace_id\x18\x18 \x01(\fR\atraceId\x12$\n" +
-	"\x0eparent_span_id\x18\x19 \x01(\fR\fparentSpanId\"\xc9\x01\n" +
+	"\x0eparent_span_id\x18\x19 \x01(\fR\fparentSpanId\x12:\n" +
+	"\x0fmaster_resource\x18\x1a \x01(\v2\x11.clew.v1.ResourceR\x0emasterResource\"\xc9\x01\n" +
 	"\x03Ask\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\x05R\bpriority\x12\x1d\n" +
 	"\n" +
@@ -2096,29 +2106,30 @@ var file_clew_v1_application_proto_depIdxs = []int32{
 	25, // 11: clew.v1.Application.wait_totals:type_name -> clew.v1.WaitTotal
 	6,  // 12: clew.v1.Application.preemptors:type_name -> clew.v1.Preemptor
 	26, // 13: clew.v1.Application.first_failure:type_name -> clew.v1.Container
-	20, // 14: clew.v1.Ask.resource:type_name -> clew.v1.Resource
-	27, // 15: clew.v1.Demand.key:type_name -> clew.v1.DemandKey
-	20, // 16: clew.v1.Demand.resource:type_name -> clew.v1.Resource
-	19, // 17: clew.v1.Demand.places:type_name -> clew.v1.Demand.PlacesEntry
-	18, // 18: clew.v1.Demand.batches:type_name -> clew.v1.Demand.Batch
-	27, // 19: clew.v1.Grant.demand:type_name -> clew.v1.DemandKey
-	20, // 20: clew.v1.Grant.resource:type_name -> clew.v1.Resource
-	22, // 21: clew.v1.Completion.exit:type_name -> clew.v1.Exit
-	10, // 22: clew.v1.Notice.granted:type_name -> clew.v1.Grant
-	11, // 23: clew.v1.Notice.ended:type_name -> clew.v1.Completion
-	12, // 24: clew.v1.Notice.preemption:type_name -> clew.v1.PreemptionNotice
-	3,  // 25: clew.v1.TaskTransition.state:type_name -> clew.v1.TaskState
-	13, // 26: clew.v1.Session.notices:type_name -> clew.v1.Notice
-	7,  // 27: clew.v1.LiveApplication.application:type_name -> clew.v1.Application
-	28, // 28: clew.v1.LiveApplication.launch:type_name -> clew.v1.SealedLaunch
-	15, // 29: clew.v1.LiveApplication.session:type_name -> clew.v1.Session
-	9,  // 30: clew.v1.LiveApplication.demands:type_name -> clew.v1.Demand
-	17, // 31: clew.v1.Demand.PlacesEntry.value:type_name -> clew.v1.Demand.Place
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	20, // 14: clew.v1.Application.master_resource:type_name -> clew.v1.Resource
+	20, // 15: clew.v1.Ask.resource:type_name -> clew.v1.Resource
+	27, // 16: clew.v1.Demand.key:type_name -> clew.v1.DemandKey
+	20, // 17: clew.v1.Demand.resource:type_name -> clew.v1.Resource
+	19, // 18: clew.v1.Demand.places:type_name -> clew.v1.Demand.PlacesEntry
+	18, // 19: clew.v1.Demand.batches:type_name -> clew.v1.Demand.Batch
+	27, // 20: clew.v1.Grant.demand:type_name -> clew.v1.DemandKey
+	20, // 21: clew.v1.Grant.resource:type_name -> clew.v1.Resource
+	22, // 22: clew.v1.Completion.exit:type_name -> clew.v1.Exit
+	10, // 23: clew.v1.Notice.granted:type_name -> clew.v1.Grant
+	11, // 24: clew.v1.Notice.ended:type_name -> clew.v1.Completion
+	12, // 25: clew.v1.Notice.preemption:type_name -> clew.v1.PreemptionNotice
+	3,  // 26: clew.v1.TaskTransition.state:type_name -> clew.v1.TaskState
+	13, // 27: clew.v1.Session.notices:type_name -> clew.v1.Notice
+	7,  // 28: clew.v1.LiveApplication.application:type_name -> clew.v1.Application
+	28, // 29: clew.v1.LiveApplication.launch:type_name -> clew.v1.SealedLaunch
+	15, // 30: clew.v1.LiveApplication.session:type_name -> clew.v1.Session
+	9,  // 31: clew.v1.LiveApplication.demands:type_name -> clew.v1.Demand
+	17, // 32: clew.v1.Demand.PlacesEntry.value:type_name -> clew.v1.Demand.Place
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_application_proto_init() }

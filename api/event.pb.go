@@ -1514,9 +1514,11 @@ type ApplicationSubmitted struct {
 	TraceId      []byte   `protobuf:"bytes,10,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	ParentSpanId []byte   `protobuf:"bytes,11,opt,name=parent_span_id,json=parentSpanId,proto3" json:"parent_span_id,omitempty"`
 	// Why no queue took it. The application is then FAILED from the start.
-	Rejection     string `protobuf:"bytes,12,opt,name=rejection,proto3" json:"rejection,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rejection string `protobuf:"bytes,12,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	// After rounding.
+	MasterResource *Resource `protobuf:"bytes,13,opt,name=master_resource,json=masterResource,proto3" json:"master_resource,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ApplicationSubmitted) Reset() {
@@ -1631,6 +1633,13 @@ func (x *ApplicationSubmitted) GetRejection() string {
 		return x.Rejection
 	}
 	return ""
+}
+
+func (x *ApplicationSubmitted) GetMasterResource() *Resource {
+	if x != nil {
+		return x.MasterResource
+	}
+	return nil
 }
 
 type ApplicationMoved struct {
@@ -2941,7 +2950,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"=\n" +
 	"\x14ApplicationIdExpired\x12%\n" +
-	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"\x91\x03\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"\xcd\x03\n" +
 	"\x14ApplicationSubmitted\x123\n" +
 	"\n" +
 	"submission\x18\x01 \x01(\v2\x13.clew.v1.SubmissionR\n" +
@@ -2958,7 +2967,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\btrace_id\x18\n" +
 	" \x01(\fR\atraceId\x12$\n" +
 	"\x0eparent_span_id\x18\v \x01(\fR\fparentSpanId\x12\x1c\n" +
-	"\trejection\x18\f \x01(\tR\trejection\"O\n" +
+	"\trejection\x18\f \x01(\tR\trejection\x12:\n" +
+	"\x0fmaster_resource\x18\r \x01(\v2\x11.clew.v1.ResourceR\x0emasterResource\"O\n" +
 	"\x10ApplicationMoved\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\"\x9f\x01\n" +
@@ -3138,10 +3148,10 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(NodeState)(0),                 // 41: clew.v1.NodeState
 	(*Submission)(nil),             // 42: clew.v1.Submission
 	(*SealedLaunch)(nil),           // 43: clew.v1.SealedLaunch
-	(*Wait)(nil),                   // 44: clew.v1.Wait
-	(ApplicationState)(0),          // 45: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 46: clew.v1.FinalStatus
-	(*Resource)(nil),               // 47: clew.v1.Resource
+	(*Resource)(nil),               // 44: clew.v1.Resource
+	(*Wait)(nil),                   // 45: clew.v1.Wait
+	(ApplicationState)(0),          // 46: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 47: clew.v1.FinalStatus
 	(*Ask)(nil),                    // 48: clew.v1.Ask
 	(*TaskTransition)(nil),         // 49: clew.v1.TaskTransition
 	(AttemptState)(0),              // 50: clew.v1.AttemptState
@@ -3195,26 +3205,27 @@ var file_clew_v1_event_proto_depIdxs = []int32{
 	41, // 40: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
 	42, // 41: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
 	43, // 42: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	44, // 43: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	45, // 44: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	46, // 45: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	47, // 46: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	48, // 47: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	47, // 48: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	49, // 49: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	46, // 50: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	50, // 51: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	51, // 52: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	47, // 53: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	52, // 54: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	53, // 55: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	54, // 56: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	55, // 57: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	44, // 43: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	45, // 44: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	46, // 45: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	47, // 46: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	44, // 47: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	48, // 48: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	44, // 49: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	49, // 50: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	47, // 51: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	50, // 52: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	51, // 53: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	44, // 54: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	52, // 55: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	53, // 56: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	54, // 57: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	55, // 58: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }

@@ -52,7 +52,7 @@ type MasterServiceClient interface {
 	// Allocate says what the master has to say, and returns as soon as that is in the log. A master
 	// has one in flight. A request that is refused changes nothing.
 	Allocate(context.Context, *connect.Request[api.AllocateRequest]) (*connect.Response[api.AllocateResponse], error)
-	// AwaitNotices waits until there are notices, or for some seconds. A master keeps one
+	// AwaitNotices waits until there are notices, or for at most 10 s. A master keeps one
 	// outstanding beside Allocate; either call shows that it is alive.
 	AwaitNotices(context.Context, *connect.Request[api.AwaitNoticesRequest]) (*connect.Response[api.AwaitNoticesResponse], error)
 	FinishMaster(context.Context, *connect.Request[api.FinishMasterRequest]) (*connect.Response[api.FinishMasterResponse], error)
@@ -130,7 +130,7 @@ type MasterServiceHandler interface {
 	// Allocate says what the master has to say, and returns as soon as that is in the log. A master
 	// has one in flight. A request that is refused changes nothing.
 	Allocate(context.Context, *connect.Request[api.AllocateRequest]) (*connect.Response[api.AllocateResponse], error)
-	// AwaitNotices waits until there are notices, or for some seconds. A master keeps one
+	// AwaitNotices waits until there are notices, or for at most 10 s. A master keeps one
 	// outstanding beside Allocate; either call shows that it is alive.
 	AwaitNotices(context.Context, *connect.Request[api.AwaitNoticesRequest]) (*connect.Response[api.AwaitNoticesResponse], error)
 	FinishMaster(context.Context, *connect.Request[api.FinishMasterRequest]) (*connect.Response[api.FinishMasterResponse], error)

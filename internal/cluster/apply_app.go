@@ -78,7 +78,7 @@ func (s *State) submitApp(at int64, e *api.ApplicationSubmitted) error {
 		Id: id.String(), User: e.GetUser(), Submission: e.GetSubmission(), State: appAccepted,
 		Queue: e.GetQueue(), Priority: e.GetPriority(), MaxAttempts: e.GetMaxAttempts(),
 		DeadlineMs: e.GetDeadlineMs(), Label: e.GetLabel(), SubmittedMs: at, Usage: &api.Usage{},
-		TraceId: e.GetTraceId(), ParentSpanId: e.GetParentSpanId(),
+		TraceId: e.GetTraceId(), ParentSpanId: e.GetParentSpanId(), MasterResource: e.GetMasterResource(),
 	}
 	if e.GetRejection() != "" {
 		record.State, record.FinalStatus = appFailed, api.FinalStatus_FINAL_STATUS_FAILED

@@ -23,7 +23,7 @@ const (
 	maxResponseBytes = 1 << 30
 )
 
-// Credentials say who calls: a token or, under simple authentication, a name.
+// Credentials say who calls. Both are sent: a manager under simple authentication believes the name.
 type Credentials struct {
 	Token string
 	User  string
@@ -76,7 +76,8 @@ func (p *Peer) Do(request *http.Request) (*http.Response, error) {
 	request.URL.Scheme, request.URL.Host, request.Host = server.Scheme, server.Host, server.Host
 	if p.credentials.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+p.credentials.Token)
-	} else if p.credentials.User != "" {
+	}
+	if p.credentials.User != "" {
 		request.Header.Set(UserHeader, p.credentials.User)
 	}
 	response, err := p.transport.RoundTrip(request)
