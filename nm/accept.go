@@ -35,6 +35,7 @@ func (n *Node) verify(token string) (*api.Claims, error) {
 }
 
 // accept takes a launch, at most once. It is promised when the commit, if there is one, is durable.
+// The caller flushes the store, so that a batch of launches shares one sync.
 func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	r, need, refusal := n.admit(&request)
 
@@ -61,7 +62,7 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	c := newContainer(request.id, r)
 	c.need = need
 	n.add(c)
-	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Transition: encode(&api.Transition{
+	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Unhurried: true, Transition: encode(&api.Transition{
 		Body: &api.Transition_Localizing_{Localizing: &api.Transition_Localizing{ContainerId: c.id.String(), Task: text.Cut(request.task, maxTaskBytes)}},
 	})})
 	ctx, cancel := context.WithCancel(n.ctx)

@@ -71,6 +71,8 @@ func (c *container) exitOf(status supervisor.Status, out output) *api.Exit {
 		exit = launchFailure("its program could not be started: " + end.StartError)
 	case end.Lost && !status.Started.ThisBoot():
 		exit = lostExit("its node's machine restarted")
+	case end.Lost && status.Pid == 0:
+		exit = lostExit("its node's supervisor died while starting it")
 	case end.Lost:
 		exit = failure(api.ExitReason_EXIT_REASON_STATUS_LOST, "it outlived its node's supervisor, so its exit status is not known")
 	case end.Signal != 0:

@@ -118,6 +118,7 @@ func (s service) StartContainers(ctx context.Context, request *connect.Request[a
 			commits = append(commits, commit)
 		}
 	}
+	s.store.Flush()
 	for _, commit := range commits {
 		if err := commit.Wait(ctx); err != nil {
 			return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "node %s has not recorded the launch: %v", s.id, err)

@@ -187,6 +187,7 @@ func (n *Node) takeOrders(ctx context.Context, interval time.Duration) error {
 			n.obey(order)
 			request.AfterOrder = max(request.AfterOrder, order.GetNumber())
 		}
+		n.store.Flush()
 	}
 }
 

@@ -30,7 +30,7 @@ type Change struct {
 	Transition []byte
 	At         uptime.Instant
 
-	// Unhurried says that nobody waits for this change.
+	// Unhurried lets the change wait a moment for company, or for Flush.
 	Unhurried bool
 
 	sequence uint64
@@ -78,6 +78,15 @@ func (s *Store) Write(change Change) *Commit {
 		})
 	}
 	return commit
+}
+
+// Flush begins to commit the changes that are unhurried.
+func (s *Store) Flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.next.changes) > 0 {
+		notify(s.wake)
+	}
 }
 
 func notify(c chan<- struct{}) {

@@ -47,7 +47,7 @@ type Command struct {
 // Status is what the supervisor knows of a container.
 type Status struct {
 	ID      string
-	Pid     int // 0 if it never ran.
+	Pid     int // 0 if it is not known to have run.
 	Started uptime.Instant
 	Exit    *Exit // Nil while any of its processes lives.
 }
