@@ -153,7 +153,7 @@ func greet(ctx context.Context, conn net.Conn) (*Client, []Status, error) {
 		return nil, nil, err
 	}
 	c.Pid = h.Pid
-	go c.requests.run(conn, gob.NewEncoder(conn))
+	go c.requests.run(gob.NewEncoder(conn))
 	return c, h.Containers, nil
 }
 
@@ -180,6 +180,7 @@ func (c *Client) Close() {
 	_ = c.conn.SetWriteDeadline(time.Now().Add(closeWait))
 	c.requests.close()
 	<-c.requests.done
+	_ = c.conn.Close()
 }
 
 // AwaitExit, after Close, gives a supervisor that this process started and that

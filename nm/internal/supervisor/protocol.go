@@ -13,7 +13,6 @@ package supervisor
 
 import (
 	"encoding/gob"
-	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -125,10 +124,10 @@ func (s *sender[T]) close() {
 	}
 }
 
-// run writes until close or an error, and then closes conn.
-func (s *sender[T]) run(conn net.Conn, encoder *gob.Encoder) {
+// run writes until close or an error. It leaves the connection open, since the
+// last words of a peer that has gone may still be unread.
+func (s *sender[T]) run(encoder *gob.Encoder) {
 	defer close(s.done)
-	defer func() { _ = conn.Close() }()
 	defer s.close()
 	for range s.wake {
 		s.mu.Lock()

@@ -139,7 +139,7 @@ func (s *server) attach(conn net.Conn, requests chan<- peerRequest) {
 	go func() {
 		encoder := gob.NewEncoder(conn)
 		_ = encoder.Encode(greeting) // The reader sees a broken connection too.
-		p.updates.run(conn, encoder)
+		p.updates.run(encoder)
 	}()
 	go func() {
 		decoder := gob.NewDecoder(conn)
