@@ -12,6 +12,8 @@ import (
 	"github.com/clew/clew/internal/hadoop/conf"
 )
 
+const legacyMappingsKey = capacityPrefix + "queue-mappings"
+
 var placementVariables = []string{"%user", "%primary_group", "%secondary_group", "%application", "%specified"}
 
 // mapper turns the Capacity scheduler's mappings into placement rules.
@@ -31,7 +33,7 @@ func (r capacityReader) readMappings() {
 	last := lastRule(m.defaultQueue, true)
 	switch format := r.get(capacityPrefix + "mapping-rule-format"); strings.ToLower(format.trimmed("legacy")) {
 	case "legacy":
-		m.readLegacy(r.get(capacityPrefix + "queue-mappings"))
+		m.readLegacy(r.get(legacyMappingsKey))
 	case "json":
 		m.readJSON(format)
 	default:
@@ -132,7 +134,7 @@ func (m *mapper) addJSON(s setting, number int, j jsonRule) string {
 	case j.Type == "application":
 		rule.Match.Everyone, rule.ApplicationName = true, j.Matches
 	default:
-		return `write "type" as user, group or application; a group cannot match *`
+		return `the type is unknown, or a group matches *; write "type" as user, group or application`
 	}
 	switch target, known := jsonTargets[j.Policy]; {
 	case known && j.ParentQueue != "":
@@ -156,10 +158,10 @@ func (m *mapper) addJSON(s setting, number int, j jsonRule) string {
 		m.defaultQueue = m.fullPath(s, j.Value, true)
 		return ""
 	default:
-		return `write "policy" as specified, reject, defaultQueue, user, primaryGroup, secondaryGroup, primaryGroupUser, secondaryGroupUser, applicationName, setDefaultQueue or custom`
+		return `the policy is unknown; write "policy" as specified, reject, defaultQueue, user, primaryGroup, secondaryGroup, primaryGroupUser, secondaryGroupUser, applicationName, setDefaultQueue or custom`
 	}
 	if rule.Fallback = jsonFallbacks[cmp.Or(j.FallbackResult, "skip")]; rule.Fallback == 0 {
-		return `write "fallbackResult" as skip, placeDefault or reject`
+		return `the fallback is unknown; write "fallbackResult" as skip, placeDefault or reject`
 	}
 	rule.Create = j.Create == nil || *j.Create
 	m.add(s, rule)

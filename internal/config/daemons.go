@@ -13,7 +13,10 @@ import (
 	"github.com/clew/clew/internal/hadoop/conf"
 )
 
-const loopback = "127.0.0.1"
+const (
+	loopback       = "127.0.0.1"
+	minLogCapBytes = 64 << 10 // The least that a node accepts.
+)
 
 // Manager holds the settings of one resource manager's process. A zero field means that the files do not say.
 type Manager struct {
@@ -41,6 +44,10 @@ type Node struct {
 	EnvWhitelist []string `json:"envWhitelist,omitempty"`
 	// KillGrace is the time between SIGTERM and SIGKILL.
 	KillGrace time.Duration `json:"killGraceNs,omitempty"`
+	// LogCapBytes bounds one container's logs. It is -1 for no bound.
+	LogCapBytes int64 `json:"logCapBytes,omitempty"`
+	// LogRetention is how long logs are kept after their application ends.
+	LogRetention time.Duration `json:"logRetentionNs,omitempty"`
 }
 
 // Rack returns the rack of the first of a node's names and addresses that the topology table lists, or "".
@@ -142,6 +149,18 @@ func (r *reader) readNode() Node {
 	if grace := r.get(nm + "sleep-delay-before-sigkill.ms"); grace.found {
 		n.KillGrace = time.Duration(max(1, grace.millis(0, 0))) * time.Millisecond // 0 would mean "not said".
 	}
+	if retention := r.get(nm + "log.retain-seconds"); retention.found {
+		n.LogRetention = time.Duration(max(1, 1000*retention.integer(0, 0, maxMillis/1000))) * time.Millisecond
+	}
+	if logCap := r.get("clew.container.log-cap"); logCap.found {
+		bytes, err := conf.ParseSize(logCap.text)
+		if err != nil {
+			logCap.refuse("%v", err)
+		} else if bytes > 0 && bytes < minLogCapBytes {
+			logCap.refuse("is too small; write 64k or more, or 0 for no cap")
+		}
+		n.LogCapBytes = cmp.Or(bytes, -1)
+	}
 	switch provider := r.get(nm + "node-labels.provider"); provider.trimmed("config") {
 	case "config":
 		label := r.get(nm + "node-labels.provider.configured-node-partition")
@@ -214,7 +233,7 @@ func (r *reader) topologyTable() map[string]string {
 		case len(columns) == 0 || strings.HasPrefix(columns[0], "#"):
 		case len(columns) == 2:
 			racks[columns[0]] = columns[1]
-		case len(r.warnings) <= maxWarnings:
+		default:
 			r.warn(at.Problemf("", "this line is skipped; write a host and a rack, and put comments on their own lines"))
 		}
 	}

@@ -60,8 +60,7 @@ func whyIgnored(key string, kind scheduler) string {
 func (r *reader) allIgnored(kind scheduler) []Problem {
 	var ignored []Problem
 	for _, key := range r.set.Keys("") {
-		_, recorded := r.cluster.Settings[key]
-		if p, _ := r.set.Lookup(key); !recorded && !r.asked[key].found && isReported(key) {
+		if p, _ := r.set.Lookup(key); !r.used[key] && isReported(key) {
 			ignored = append(ignored, p.Problemf(key, "%s", whyIgnored(key, kind)))
 		}
 	}
@@ -78,13 +77,8 @@ func (r *reader) allIgnored(kind scheduler) []Problem {
 
 // allWarnings leaves out those about the forms of keys that clew does not read.
 func (r *reader) allWarnings() []Problem {
-	var warnings []Problem
-	for _, w := range r.set.Warnings {
-		if _, asked := r.asked[w.Key]; asked || w.Key == "" {
-			warnings = append(warnings, w)
-		}
-	}
-	if warnings = append(warnings, r.warnings...); len(warnings) > maxWarnings {
+	warnings := slices.Concat(r.set.Warnings(""), r.warnings)
+	if len(warnings) > maxWarnings {
 		warnings = append(warnings[:maxWarnings], Problem{Message: "there are more warnings; mend these to see them"})
 	}
 	return warnings

@@ -23,18 +23,16 @@ type Property struct {
 
 // Set holds the properties of several files, the later laid over the earlier.
 type Set struct {
-	// Warnings are about forms that Hadoop accepts but that probably do not do what was meant.
-	Warnings []Problem
-
 	files      fs.FS
 	properties map[string]Property
 	final      map[string]Position
+	warnings   map[string][]Problem
 	sortedKeys []string // Made when needed.
 }
 
 // NewSet returns an empty set that reads from files.
 func NewSet(files fs.FS) *Set {
-	return &Set{files: files, properties: map[string]Property{}, final: map[string]Position{}}
+	return &Set{files: files, properties: map[string]Property{}, final: map[string]Position{}, warnings: map[string][]Problem{}}
 }
 
 // Load lays a file over the set. A missing file is skipped. An error is a Problem.
@@ -65,8 +63,12 @@ func (s *Set) Keys(prefix string) []string {
 	return s.sortedKeys[from:to]
 }
 
+// Warnings returns those about one key, or for "" those about no key. They are about forms
+// that Hadoop accepts but that probably do not do what was meant.
+func (s *Set) Warnings(key string) []Problem { return s.warnings[key] }
+
 func (s *Set) warn(at Position, key, format string, args ...any) {
-	s.Warnings = append(s.Warnings, at.Problemf(key, format, args...))
+	s.warnings[key] = append(s.warnings[key], at.Problemf(key, format, args...))
 }
 
 var renamedKeys = map[string]string{

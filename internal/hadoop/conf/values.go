@@ -78,6 +78,22 @@ func ParseDuration(s string, bare time.Duration) (time.Duration, error) {
 	return time.Duration(n) * unit, nil
 }
 
+// ParseSize reads a number of bytes, with an optional k, m, g, t, p or e for a power of 1024.
+func ParseSize(s string) (int64, error) {
+	s = strings.ToLower(Trim(s))
+	shift := 0
+	if s != "" {
+		if power := strings.IndexByte("kmgtpe", s[len(s)-1]) + 1; power > 0 {
+			s, shift = s[:len(s)-1], 10*power
+		}
+	}
+	n, err := strconv.ParseInt(s, 10, 64)
+	if err != nil || n < 0 || n > math.MaxInt64>>shift {
+		return 0, errors.New("is not a size; write a whole number and k, m, g or t, such as 100m")
+	}
+	return n << shift, nil
+}
+
 var listSeparator = regexp.MustCompile(`\s*[,\n]\s*`)
 
 // SplitList splits at commas and line breaks, and trims the items. Empty items at the end vanish.
