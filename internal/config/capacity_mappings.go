@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/hadoop/conf"
@@ -99,7 +100,10 @@ func (m *mapper) readJSON(format setting) {
 		if !ok {
 			return
 		}
-		s.text = string(conf.DecodeText(data))
+		if s.text = string(conf.DecodeText(data)); !utf8.ValidString(s.text) {
+			s.refuse("is not UTF-8 text; save it as UTF-8")
+			return
+		}
 		m.record(s.Key+" (content)", s.text)
 	}
 	var document struct{ Rules []jsonRule }

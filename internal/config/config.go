@@ -74,20 +74,33 @@ func Load(dir string) (*Loaded, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the configuration in %s is not valid:\n%w", dir, err)
 	}
-	if !hasAnyFile(conf.Dir(dir)) {
-		loaded.Warnings = append(loaded.Warnings, conf.Position{File: dir}.Problemf("",
-			"holds no yarn-site.xml or other file that clew reads, so the built-in settings apply; check the directory's name"))
-	}
+	loaded.Warnings = append(loaded.Warnings, checkFileNames(dir)...)
 	return loaded, nil
 }
 
-func hasAnyFile(files fs.FS) bool {
+// checkFileNames warns of files that were skipped as missing although the operator meant them to be read.
+func checkFileNames(dir string) []Problem {
+	entries, _ := os.ReadDir(dir) // A directory may let its files be read and not listed.
+	var warnings []Problem
+	anyFile := false
 	for _, name := range append([]string{capacityFile, fairFile}, siteFiles...) {
-		if conf.Exists(files, name) {
-			return true
+		if conf.Exists(conf.Dir(dir), name) {
+			anyFile = true
+			continue
+		}
+		for _, entry := range entries {
+			if at := (conf.Position{File: entry.Name()}); at.File == name {
+				warnings = append(warnings, at.Problemf("", "is a link to nothing, and is skipped; restore its target"))
+			} else if strings.TrimSuffix(strings.ToLower(at.File), ".txt") == name {
+				warnings = append(warnings, at.Problemf("", "is not read; rename it to %s", name))
+			}
 		}
 	}
-	return false
+	if !anyFile && len(warnings) == 0 {
+		warnings = append(warnings, conf.Position{File: dir}.Problemf("",
+			"holds no yarn-site.xml or other file that clew reads, so the built-in settings apply; check the directory's name"))
+	}
+	return warnings
 }
 
 // LoadFS is Load for the files at the root of a file system. An error is Problems.

@@ -255,6 +255,16 @@ func TestSecretsStayOutOfSettingsAndMessages(t *testing.T) {
 	require.NotContains(t, err.Error(), "hunter2")
 }
 
+func TestTextThatTheLogCannotHoldIsRefused(t *testing.T) {
+	t.Setenv("CLEW_TEST_ADMIN", "andr\xe9")
+	latin1 := capacity(halves("mapping-rule-format=json", "mapping-rule-json-file=rules.json")...)
+	latin1["rules.json"] = &fstest.MapFile{Data: []byte(`{"rules":[{"type":"user","policy":"reject","matches":"andr` + "\xe9\"}]}")}
+	requireRefused(t, map[string]fstest.MapFS{
+		"variable in it is not UTF-8": site("yarn.admin.acl=${env.CLEW_TEST_ADMIN}"),
+		`"rules.json" is not UTF-8`:   latin1,
+	})
+}
+
 func TestDaemonSettings(t *testing.T) {
 	files := site(rm+"hostname=rm.invalid", rm+"webapp.address=${"+rm+"hostname}:9000", rm+"bind-host=0.0.0.0",
 		nm+"hostname=n1.invalid", nm+"address=${"+nm+"hostname}:45454", nm+"resource.memory-mb=4096", nm+"resource.cpu-vcores=-1",
@@ -288,6 +298,13 @@ func TestLoadOfADirectory(t *testing.T) {
 	loaded, err := Load(dir)
 	require.NoError(t, err)
 	require.ErrorContains(t, Problems(loaded.Warnings), "built-in settings apply")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "core-site.XML"), nil, 0o600))
+	require.NoError(t, os.Symlink("absent", filepath.Join(dir, capacityFile)))
+	loaded, err = Load(dir)
+	require.NoError(t, err)
+	require.EqualError(t, Problems(loaded.Warnings), "capacity-scheduler.xml: is a link to nothing, and is skipped; restore its target\n"+
+		"core-site.XML: is not read; rename it to core-site.xml")
 
 	file := filepath.Join(dir, "yarn-site.xml")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
@@ -330,7 +347,8 @@ func TestSizeLimits(t *testing.T) {
 func BenchmarkLoadThousandQueues(b *testing.B) {
 	files := manyQueues(20, 50)
 	for b.Loop() {
-		_, err := LoadFS(files)
+		loaded, err := LoadFS(files)
 		require.NoError(b, err)
+		b.ReportMetric(float64(proto.Size(loaded.Cluster)), "logged-bytes")
 	}
 }

@@ -50,7 +50,9 @@ func (es elements) get(names ...string) setting {
 		if !s.found {
 			s.failf("the element is empty; give it a value (in an ACL, one blank means nobody), or remove it")
 		}
-		es.r.cluster.Settings[s.Key] = e.Text
+		if es.r.spend(s, len(s.Key)+len(e.Text)) {
+			es.r.cluster.Settings[s.Key] = e.Text
+		}
 	}
 	return s
 }
@@ -62,7 +64,7 @@ func (r *reader) elementSetting(e *conf.Element, key string) setting {
 func (es elements) reportRest() {
 	for _, e := range es.all {
 		if !es.taken[e.Name] {
-			es.r.ignored = append(es.r.ignored, e.Problemf(es.prefix+e.Name, "clew does not read this element here"))
+			es.r.ignored = append(es.r.ignored, e.Problemf(conf.Shorten(es.prefix)+e.Name, "clew does not read this element here"))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/hadoop/conf"
@@ -93,12 +94,15 @@ func (r *reader) lookup(key string) setting {
 		return s
 	}
 	x, err := r.set.Expand(p, r.scope)
+	if err == nil && !utf8.ValidString(x.Value) { // The log could not hold it.
+		err = p.Problemf(key, "an environment variable in it is not UTF-8 text; correct the variable")
+	}
 	r.report(err)
 	if x.Warning != nil {
 		r.warn(*x.Warning)
 	}
 	s.Property, s.text, s.unbound = p, x.Value, x.Warning
-	s.found = err == nil && r.spend(s, len(x.Value))
+	s.found = err == nil && r.spend(s, len(key)+len(x.Value))
 	for _, used := range append(x.Used, p) {
 		r.record(used.Key, used.Raw)
 		r.used[used.Key] = true
