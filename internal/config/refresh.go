@@ -48,8 +48,8 @@ func Diff(before, after *api.Config) []string {
 	if len(lines) == 0 && !proto.Equal(before, after) {
 		lines = append(lines, "changed the order of the queues")
 	}
-	if extra := len(lines) - maxDiffLines; extra > 0 {
-		lines = append(lines[:maxDiffLines], fmt.Sprintf("and %d more changes", extra))
+	if kept := maxDiffLines - 1; len(lines) > maxDiffLines {
+		lines = append(lines[:kept], fmt.Sprintf("and %d more changes", len(lines)-kept))
 	}
 	for i, line := range lines {
 		lines[i] = conf.Printable(line)

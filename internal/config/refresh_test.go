@@ -25,7 +25,7 @@ func TestDiff(t *testing.T) {
 	require.Equal(t, []string{"added queue root", "added queue root.default"}, Diff(nil, Default().Cluster))
 
 	long := Diff(nil, mustLoad(t, manyQueues(20, 50)).Cluster)
-	require.Equal(t, "and 862 more changes", long[maxDiffLines])
+	require.Equal(t, []string{"and 863 more changes"}, long[maxDiffLines-1:])
 }
 
 func TestDiffSeesAChangeThatCameFromTheEnvironment(t *testing.T) {
