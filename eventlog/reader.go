@@ -13,7 +13,7 @@ import (
 const (
 	batchRecords  = 64
 	minBatchBytes = 16 << 10
-	maxBatchBytes = 256 << 10
+	maxBatchBytes = 128 << 10
 )
 
 // Reader applies the commit rule to a Store's records, and yields the winners in order.
@@ -86,7 +86,11 @@ func (r *Reader) fill(ctx context.Context) error {
 	for _, record := range batch {
 		size += len(record.Value)
 	}
-	r.batch, r.batchBytes = batch, min(max(size/len(batch)*batchRecords, minBatchBytes), maxBatchBytes)
+	r.batch, r.batchBytes = batch, minBatchBytes
+	// Large records come one at a time whatever is asked, and what follows them may be a run of tiny ones.
+	if mean := size / len(batch); mean < maxBatchBytes/2 {
+		r.batchBytes = min(max(mean*batchRecords, minBatchBytes), maxBatchBytes)
+	}
 	return nil
 }
 
