@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -29,6 +28,8 @@ const (
 	largeBytes = 16 << 10
 )
 
+var errMissing = errors.New("the record is missing from the file")
+
 // embedded is a Store in one bbolt file.
 type embedded struct {
 	path string
@@ -36,7 +37,7 @@ type embedded struct {
 	file *os.File
 
 	appending sync.Mutex
-	appended  bool
+	writes    int   // Since the file was opened.
 	broken    error // Set when bbolt panicked while writing, after which its locks cannot be trusted.
 
 	mu sync.Mutex
@@ -44,8 +45,6 @@ type embedded struct {
 	end     Offset
 	closed  bool
 	changed chan struct{} // Closed and replaced when end or closed changes.
-
-	touchedBytes atomic.Int64 // Of the mapped file, since its pages were last released.
 }
 
 func (s *embedded) String() string { return s.path }
@@ -103,6 +102,9 @@ func (s *embedded) Append(ctx context.Context, expect Offset, values ...[]byte) 
 	}
 	err = s.guard(first, func() error {
 		return s.db.Update(func(tx *bolt.Tx) error {
+			if s.writes%releaseEvery == releaseEvery-1 {
+				s.releaseMapping(tx)
+			}
 			bucket := tx.Bucket(recordsBucket)
 			bucket.FillPercent = 1 // Keys only grow, so a split page needs no room.
 			for i, value := range values {
@@ -119,7 +121,7 @@ func (s *embedded) Append(ctx context.Context, expect Offset, values ...[]byte) 
 	} else if err != nil {
 		return 0, fmt.Errorf("cannot append to %s: %w; check the disk and its free space", s, err)
 	}
-	s.appended = true
+	s.writes++
 	s.publish(end, false)
 	return first, nil
 }
@@ -145,29 +147,31 @@ func (s *embedded) Read(ctx context.Context, from Offset, maxBytes int) ([]Recor
 		return nil, fmt.Errorf("offset %d is %w: %s has %d records", from, ErrAhead, s, end)
 	}
 	var records []Record
-	err = s.guard(from, func() error {
-		return s.db.View(func(tx *bolt.Tx) error {
-			bucket := tx.Bucket(recordsBucket)
-			cursor := bucket.Cursor()
-			size := 0
-			for key, value := cursor.Seek(offsetKey(from)); ; key, value = cursor.Next() {
-				offset := from + Offset(len(records))
-				if len(key) != 8 || Offset(binary.BigEndian.Uint64(key)) != offset {
-					return s.damaged(offset, "the record is missing from the file")
-				}
-				if value == nil {
-					value = bucket.Bucket(key).Get(largeKey)
-				}
-				if len(value) == 0 || len(value) > 2*maxRecordBytes || (value[0] != markAsExpected && value[0] != markElsewhere) {
-					return s.damaged(offset, "the record has an impossible length or mark")
-				}
-				records = append(records, Record{Offset: offset, Value: bytes.Clone(value[1:]), AsExpected: value[0] == markAsExpected})
-				if size += len(value); size >= maxBytes || offset+1 == end {
-					s.releasePages(tx, size)
-					return nil
-				}
+	err = s.db.View(func(tx *bolt.Tx) error {
+		p, size := s.pagesOf(tx), 0
+		root, _, err := p.records()
+		if err != nil {
+			return err
+		}
+		more, err := p.walk(root, offsetKey(from), 0, func(e element) (bool, error) {
+			offset := from + Offset(len(records))
+			if !bytes.Equal(e.key, offsetKey(offset)) {
+				return false, errMissing
 			}
+			value, err := p.value(e)
+			if err != nil {
+				return false, err
+			}
+			if len(value) == 0 || (value[0] != markAsExpected && value[0] != markElsewhere) {
+				return false, errors.New("the record has an unknown mark")
+			}
+			records, size = append(records, Record{Offset: offset, Value: value[1:], AsExpected: value[0] == markAsExpected}), size+len(value)
+			return size < maxBytes && offset+1 < end, nil
 		})
+		if more && err == nil {
+			return errMissing
+		}
+		return err
 	})
 	switch {
 	case len(records) > 0: // The next call meets the damage, if there is any.
@@ -175,7 +179,7 @@ func (s *embedded) Read(ctx context.Context, from Offset, maxBytes int) ([]Recor
 	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
 		return nil, ErrClosed
 	}
-	return nil, err
+	return nil, s.damaged(from, err.Error())
 }
 
 func (s *embedded) Close() error {
@@ -189,7 +193,7 @@ func (s *embedded) Close() error {
 	if s.broken != nil {
 		return s.abandon()
 	}
-	if s.appended {
+	if s.writes > 0 {
 		// When its newest meta page is damaged, bbolt silently falls back to the one before. After an empty
 		// transaction that one holds every record too. It is only a precaution, so a full disk may prevent it.
 		if err := s.guard(end, func() error { return s.db.Update(func(*bolt.Tx) error { return nil }) }); is[*DamagedError](err) {

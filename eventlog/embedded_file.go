@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,10 +19,8 @@ const (
 	// lockPatience lets a process that was just killed finish dying.
 	lockPatience = time.Second
 
-	// residentBytes is about how much of the mapped file may count as this process's memory.
-	residentBytes = 4 << 20
-	// readOverheadBytes stands for what the kernel maps around the pages that one read touches.
-	readOverheadBytes = 16 << 10
+	// releaseEvery so many appends, each of which maps some tens of KiB of the file into this process.
+	releaseEvery = 64
 )
 
 // OpenEmbedded opens the log in a folder, and creates both if need be.
@@ -107,7 +104,7 @@ func (s *embedded) prepare() error {
 	if err := syncFolder(filepath.Dir(dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	s.appended = true
+	s.writes++
 	return s.db.Update(func(tx *bolt.Tx) error {
 		_, err := tx.CreateBucket(recordsBucket)
 		return err
@@ -117,25 +114,25 @@ func (s *embedded) prepare() error {
 // findEnd holds the count of records against the last key. bbolt has a checksum on neither, and an end that is
 // too low would have history overwritten.
 func (s *embedded) findEnd(tx *bolt.Tx) error {
-	bucket := tx.Bucket(recordsBucket)
-	if bucket == nil {
-		return s.damaged(0, "the file holds no log")
+	p := s.pagesOf(tx)
+	root, counted, err := p.records()
+	if err != nil {
+		return s.damaged(0, err.Error())
 	}
-	counted, keyed := Offset(bucket.Sequence()), Offset(0)
-	err := s.guard(max(counted-1, 0), func() error {
-		if key, _ := bucket.Cursor().Last(); key != nil {
-			keyed = Offset(binary.BigEndian.Uint64(key)) + 1
-		}
-		return nil
-	})
+	keyed, err := p.keysEnd(root)
 	if err == nil && counted != keyed {
-		err = s.damaged(max(min(counted, keyed), 0), fmt.Sprintf("the file counts %d records, but its keys end at %d", counted, keyed))
+		err = fmt.Errorf("the file counts %d records, but its keys end at %d", counted, keyed)
 	}
-	s.end = max(counted, keyed)
-	if s.db.IsReadOnly() && s.end > 0 {
+	if s.end = max(counted, keyed); s.db.IsReadOnly() && s.end > 0 {
 		return nil
 	}
-	return err
+	if err == nil {
+		err = p.checkFreeList()
+	}
+	if err != nil {
+		return s.damaged(max(s.end-1, 0), err.Error())
+	}
+	return nil
 }
 
 func syncFolder(path string) error {
@@ -166,18 +163,11 @@ func (s *embedded) abandon() error {
 	return errors.Join(syscall.Flock(int(s.file.Fd()), syscall.LOCK_UN), s.file.Close())
 }
 
-// releasePages keeps a long read from leaving the whole file in this process's resident memory. The pages stay in
-// the kernel's cache. It also turns on read-ahead, which bbolt turns off. The open transaction pins the mapping.
-func (s *embedded) releasePages(tx *bolt.Tx, readBytes int) {
-	if s.touchedBytes.Add(int64(readBytes+readOverheadBytes)) < residentBytes {
-		return
-	}
-	s.touchedBytes.Store(0)
-	info, err := s.file.Stat()
-	if err != nil || info.Size() < tx.Size() {
-		return // A file that was cut short is mapped only in part, and what lies after the mapping is not ours.
-	}
-	for _, advice := range []uintptr{syscall.MADV_NORMAL, syscall.MADV_DONTNEED} {
-		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(tx.Size()), advice) // Only advice.
+// releaseMapping keeps the pages that appends have touched from piling up in this process's resident memory.
+// They stay in the kernel's cache. The open transaction pins the mapping.
+func (s *embedded) releaseMapping(tx *bolt.Tx) {
+	// A file that was cut short is mapped only in part, and what lies after the mapping is not ours.
+	if info, err := s.file.Stat(); err == nil && info.Size() >= tx.Size() {
+		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(tx.Size()), syscall.MADV_DONTNEED) // Only advice.
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -100,6 +101,11 @@ func TestDamagedFileGivesAnError(t *testing.T) {
 			got := []Commit{}
 			if err == nil {
 				got, err = readAll(NewReader(store, Position{}))
+				if s := store.(*embedded); !s.db.IsReadOnly() {
+					s.db.NoSync, s.db.NoGrowSync = true, true // Thousands of flushes would show nothing more.
+					_, err := store.Append(t.Context(), 0, []byte("more"))
+					require.True(t, err == nil || is[*DamagedError](err), "%s: %v", what, err)
+				}
 				require.NoError(t, store.Close(), what)
 			}
 			if err == nil {
@@ -129,18 +135,57 @@ func TestDamagedFileGivesAnError(t *testing.T) {
 	require.Greater(t, noticed, 500)
 }
 
-func TestLongReadLeavesLittleResident(t *testing.T) {
+func TestPageThatPointsAtItselfIsDamage(t *testing.T) {
+	file, _ := closedLog(t)
+	size := os.Getpagesize()
+	for child := range 3 {
+		cyclic := bytes.Clone(file)
+		for start := 0; start < len(cyclic); start += size {
+			if n, err := parseNode(cyclic[start : start+size]); err == nil && !n.isLeaf() {
+				i := []int{0, n.len() / 2, n.len() - 1}[child]
+				hostOrder.PutUint64(n[pageHeaderBytes+i*elementBytes+8:], uint64(start/size))
+			}
+		}
+		store, err := OpenEmbeddedReadOnly(folderWith(t, cyclic))
+		_, err = readAll(NewReader(closeAtEnd(t, store, err), Position{}))
+		require.True(t, is[*DamagedError](err), err)
+	}
+}
+
+func TestDeepTreeIsReadFromEveryOffset(t *testing.T) {
+	dir := t.TempDir()
+	store := embeddedIn(t, dir)
+	values := make([][]byte, 2000)
+	for i := range values {
+		values[i] = bytes.Repeat(fmt.Append(nil, i), 1+i%7*200)
+	}
+	for batch := range slices.Chunk(values, 50) {
+		late(t, store, batch...)
+	}
+	require.NoError(t, store.Close())
+	store = embeddedIn(t, dir)
+	for from := range values {
+		records, err := store.Read(t.Context(), Offset(from), 10_000)
+		require.NoError(t, err)
+		require.NotEmpty(t, records)
+		for i, record := range records {
+			require.Equal(t, Record{Offset: Offset(from + i), Value: values[from+i]}, record)
+		}
+	}
+}
+
+func TestLongLogLeavesLittleResident(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
 	}
 	dir := t.TempDir()
 	store := embeddedIn(t, dir)
 	w := NewWriter(store, Position{})
-	for range 48 {
-		_, err := w.Append(t.Context(), 1, make([]byte, MaxPayloadBytes))
+	for range 600 {
+		_, err := w.Append(t.Context(), 1, make([]byte, 15_000))
 		require.NoError(t, err)
 	}
-	require.Len(t, history(t, store), 48)
+	require.Len(t, history(t, store), 600)
 	maps, err := os.ReadFile("/proc/self/smaps")
 	require.NoError(t, err)
 	match := regexp.MustCompile(`(?s)`+regexp.QuoteMeta(store.String())+`.*?Rss:\s+(\d+)`).FindAllSubmatch(maps, -1)
@@ -151,5 +196,5 @@ func TestLongReadLeavesLittleResident(t *testing.T) {
 		require.NoError(t, err)
 		residentKiB += kib
 	}
-	require.Less(t, residentKiB, 12<<10)
+	require.Less(t, residentKiB, 4<<10)
 }
