@@ -6,9 +6,11 @@ package client
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
@@ -33,7 +35,8 @@ type Options struct {
 	Token, User string
 	// Patience is how long a call is repeated. 0 means 3 seconds, and a negative one tries once.
 	Patience time.Duration
-	// StreamPatience is how long a stream that has begun waits for a manager. 0 means 10 minutes.
+	// StreamPatience is how long a stream waits for a manager to come back, once the stream has
+	// begun or the client has had an answer. 0 means 10 minutes.
 	StreamPatience time.Duration
 }
 
@@ -44,6 +47,8 @@ type Client struct {
 	admin          apiconnect.AdminServiceClient
 	patience       time.Duration
 	streamPatience time.Duration
+	// answered is set once a call has succeeded, which shows that the addresses are right.
+	answered atomic.Bool
 }
 
 // New checks the options. It makes no connection.
@@ -67,8 +72,22 @@ func (c *Client) Close() { c.peer.Close() }
 func call[Request, Response any](ctx context.Context, c *Client, timeout time.Duration,
 	method func(context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
 ) (*Response, error) {
+	if err := checkText(request); err != nil {
+		return nil, err
+	}
 	response, err := rpc.Call(ctx, timeout, c.patience, method, request)
+	if err == nil {
+		c.answered.Store(true)
+	}
 	return response, withRemedy(ctx, err)
+}
+
+// checkText refuses a request that cannot be encoded, which would look like a broken connection.
+func checkText(request any) error {
+	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "a name or a value in the request is not UTF-8; give it as UTF-8 text")
+	}
+	return nil
 }
 
 // withRemedy finishes an error that is no longer retried.

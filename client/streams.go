@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -13,13 +14,17 @@ import (
 	"github.com/clew/clew/internal/rpc"
 )
 
+// quietBeginning is how long a followed stream with nothing to say must stay open to count as begun.
+// A connection that cannot be made fails sooner.
+const quietBeginning = 2500 * time.Millisecond
+
 // Events yields the matching events, a commit at a time. Once a manager has answered, the stream
 // goes on across restarts and failovers with no gap and no repeat. An error is the last item.
 func (c *Client) Events(ctx context.Context, request *api.StreamEventsRequest) iter.Seq2[*api.StreamEventsResponse, error] {
 	return func(yield func(*api.StreamEventsResponse, error) bool) {
 		rest := &api.StreamEventsRequest{}
 		proto.Merge(rest, request)
-		err := stream(ctx, c, c.service.StreamEvents, rest, func(commit *api.StreamEventsResponse) bool {
+		err := stream(ctx, c, c.service.StreamEvents, rest, rest.GetFollow(), func(commit *api.StreamEventsResponse) bool {
 			rest.AfterSlot = commit.GetSlot()
 			return len(commit.GetEvents()) == 0 || yield(commit, nil)
 		})
@@ -34,7 +39,7 @@ func (c *Client) ReadLog(ctx context.Context, request *api.ReadLogRequest, w io.
 	rest := &api.ReadLogRequest{}
 	proto.Merge(rest, request)
 	var writeErr error
-	err := stream(ctx, c, c.service.ReadLog, rest, func(piece *api.ReadLogResponse) bool {
+	err := stream(ctx, c, c.service.ReadLog, rest, rest.GetFollow(), func(piece *api.ReadLogResponse) bool {
 		rest.Offset = piece.GetNextOffset()
 		_, writeErr = w.Write(piece.GetData())
 		return writeErr == nil
@@ -45,38 +50,54 @@ func (c *Client) ReadLog(ctx context.Context, request *api.ReadLogRequest, w io.
 	return err
 }
 
+// errInterrupted is not retryable, so that it ends one wait for a manager and a long one begins.
+var errInterrupted = errors.New("the stream was interrupted")
+
 // stream passes each message to take, until that returns false. After a retryable error it sends
 // request again, which take has meanwhile moved on.
 func stream[Request, Response any](ctx context.Context, c *Client,
 	open func(context.Context, *connect.Request[Request]) (*connect.ServerStreamForClient[Response], error),
-	request *Request, take func(*Response) bool,
+	request *Request, follow bool, take func(*Response) bool,
 ) error {
-	errBroke := errors.New("the stream broke after a message") // Not retryable, so patience starts afresh.
-	for patience := c.patience; ; patience = c.streamPatience {
+	if err := checkText(request); err != nil {
+		return err
+	}
+	for patience, first := c.patience, true; ; patience, first = c.streamPatience, false {
 		err := rpc.Retry(ctx, patience, func() error {
-			try, cancel := context.WithCancel(ctx)
-			defer cancel()
-			messages, err := open(try, connect.NewRequest(request))
-			if err != nil {
-				return rpc.FromWire(ctx, err)
-			}
-			defer func() {
-				cancel() // Close would wait for the end of a stream that is followed.
-				_ = messages.Close()
-			}()
-			heard := false
-			for messages.Receive() {
-				if heard = true; !take(messages.Msg()) {
-					return nil
-				}
-			}
-			if err = rpc.FromWire(ctx, messages.Err()); heard && api.Retryable(err) {
-				return errBroke
+			opened := time.Now()
+			heard, raw := streamOnce(ctx, open, request, take)
+			err := rpc.FromWire(ctx, raw)
+			begun := heard || follow && time.Since(opened) > quietBeginning
+			managerWentAway := first && c.answered.Load() && !connect.IsWireError(raw)
+			if api.Retryable(err) && (begun || managerWentAway) {
+				return errInterrupted
 			}
 			return err
 		})
-		if !errors.Is(err, errBroke) {
+		if !errors.Is(err, errInterrupted) {
 			return withRemedy(ctx, err)
 		}
 	}
+}
+
+func streamOnce[Request, Response any](ctx context.Context,
+	open func(context.Context, *connect.Request[Request]) (*connect.ServerStreamForClient[Response], error),
+	request *Request, take func(*Response) bool,
+) (heard bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	messages, err := open(ctx, connect.NewRequest(request))
+	if err != nil {
+		return false, err
+	}
+	defer func() {
+		cancel() // Close would wait for the end of a stream that is followed.
+		_ = messages.Close()
+	}()
+	for messages.Receive() {
+		if heard = true; !take(messages.Msg()) {
+			return true, nil
+		}
+	}
+	return heard, messages.Err()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/clew/clew/am"
@@ -16,9 +17,9 @@ import (
 const (
 	firstPause   = 250 * time.Millisecond
 	maxDoublings = 7
-	// maxFruitlessPauses come to a minute on one host. After that many with no task running or
-	// ending, the job gives up.
-	maxFruitlessPauses = 8
+	// maxPauses come to a minute. If a node still refuses then, while no task runs or has ended on
+	// another, the job gives up.
+	maxPauses = 8
 )
 
 // runner is one attempt at a job.
@@ -28,9 +29,9 @@ type runner struct {
 	indexes map[string]int // Of the tasks in containers, by container id.
 
 	firstPause time.Duration
-	pauses     map[string]int       // In a row, by node id.
-	pausedTill map[string]time.Time // By host.
-	fruitless  int
+	pauses     map[string]int // In a row, by node id.
+	fruitless  int            // Pauses on all nodes since a task last ran to an end.
+	paused     sync.Map       // The hosts that are blacklisted now.
 }
 
 func run(ctx context.Context, job Job, options am.Options, firstPause time.Duration) error {
@@ -40,7 +41,7 @@ func run(ctx context.Context, job Job, options am.Options, firstPause time.Durat
 	}
 	defer master.Close()
 	r := &runner{master: master, tasks: newTasks(job), indexes: map[string]int{},
-		firstPause: firstPause, pauses: map[string]int{}, pausedTill: map[string]time.Time{}}
+		firstPause: firstPause, pauses: map[string]int{}}
 	if err := r.recover(ctx); err != nil {
 		return err
 	}
@@ -143,18 +144,18 @@ func (r *runner) ended(ended am.Ended) bool {
 
 // avoid keeps the job from spinning on a node that takes no launch.
 func (r *runner) avoid(ended am.Ended) {
-	if r.fruitless >= maxFruitlessPauses && r.tasks.running == 0 {
-		r.tasks.fatal = fmt.Sprintf("no node took a launch in %d rounds; the last time, %s %s", r.fruitless+1, ended.Task, describe(ended))
-		return
-	}
 	host := cluster.NodeID(ended.NodeID).Host()
-	if time.Now().Before(r.pausedTill[host]) {
-		return // Granted before the pause began.
+	if _, paused := r.paused.LoadOrStore(host, true); !paused { // Otherwise it was granted before the pause.
+		pause := r.firstPause << min(r.pauses[ended.NodeID], maxDoublings)
+		r.pauses[ended.NodeID]++
+		r.fruitless++
+		r.master.Blacklist(host)
+		time.AfterFunc(pause, func() {
+			r.master.Unblacklist(host)
+			r.paused.Delete(host)
+		})
 	}
-	pause := r.firstPause << min(r.pauses[ended.NodeID], maxDoublings)
-	r.pauses[ended.NodeID]++
-	r.fruitless++
-	r.pausedTill[host] = time.Now().Add(pause)
-	r.master.Blacklist(host)
-	time.AfterFunc(pause, func() { r.master.Unblacklist(host) })
+	if min(r.pauses[ended.NodeID], r.fruitless) > maxPauses && r.tasks.running == 0 {
+		r.tasks.fatal = fmt.Sprintf("no node took a launch in %d rounds; the last time, %s %s", r.fruitless, ended.Task, describe(ended))
+	}
 }

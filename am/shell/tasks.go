@@ -1,8 +1,8 @@
 package shell
 
 import (
+	"cmp"
 	"fmt"
-	"syscall"
 
 	"github.com/clew/clew/am"
 	"github.com/clew/clew/api"
@@ -105,9 +105,9 @@ func (t *tasks) score(index int, ended am.Ended) api.TaskState {
 		which = fmt.Sprintf("%s (%s, after %d tries)", taskName(index), ended.ContainerID, tries)
 	}
 	if t.fatal == "" && (badSpec || ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED) {
-		t.fatal = which + " " + describe(ended)
+		t.fatal = which + ": " + describe(ended)
 	} else if t.failed == 1 {
-		t.firstFailure = which + " " + describe(ended)
+		t.firstFailure = which + ": " + describe(ended)
 	}
 	return api.TaskState_TASK_STATE_FAILED
 }
@@ -123,9 +123,9 @@ func (t *tasks) outcome() (api.FinalStatus, string) {
 	case t.job.Count == 1:
 		return failed, t.firstFailure
 	case t.failed == 1:
-		return failed, fmt.Sprintf("1 of %d tasks failed: %s", t.job.Count, t.firstFailure)
+		return failed, fmt.Sprintf("1 of %d tasks failed; it was %s", t.job.Count, t.firstFailure)
 	}
-	return failed, fmt.Sprintf("%d of %d tasks failed; the first: %s", t.failed, t.job.Count, t.firstFailure)
+	return failed, fmt.Sprintf("%d of %d tasks failed; the first was %s", t.failed, t.job.Count, t.firstFailure)
 }
 
 var exitWords = map[api.ExitReason]string{
@@ -135,25 +135,19 @@ var exitWords = map[api.ExitReason]string{
 	api.ExitReason_EXIT_REASON_NODE_LOST:         "was lost with its node",
 	api.ExitReason_EXIT_REASON_PREEMPTED:         "was preempted",
 	api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER: "was stopped",
-	api.ExitReason_EXIT_REASON_STATUS_LOST:       "ended unseen",
 }
 
-// describe finishes a sentence whose subject is a task.
+// describe says how a try ended. A node's account of a failed process has its code and the end of
+// its standard error.
 func describe(ended am.Ended) string {
-	if ended.LaunchErr != nil {
-		return fmt.Sprintf("could not be launched on %s: %v", ended.NodeID, ended.LaunchErr)
-	}
 	exit := ended.Exit
 	words, known := exitWords[exit.GetReason()]
 	switch {
-	case exit.GetReason() == api.ExitReason_EXIT_REASON_EXITED:
-		words = fmt.Sprintf("exited with code %d", exit.GetCode())
-	case exit.GetReason() == api.ExitReason_EXIT_REASON_SIGNALED:
-		words = fmt.Sprintf("was killed by signal %d (%s)", exit.GetSignal(), syscall.Signal(exit.GetSignal()))
+	case ended.LaunchErr != nil:
+		return fmt.Sprintf("could not be launched on %s: %v", ended.NodeID, ended.LaunchErr)
 	case !known:
-		words = fmt.Sprintf("ended with status %d", exit.GetStatus())
-	}
-	if exit.GetDiagnostics() == "" {
+		return cmp.Or(exit.GetDiagnostics(), fmt.Sprintf("ended with status %d", exit.GetStatus()))
+	case exit.GetDiagnostics() == "":
 		return words
 	}
 	return words + ": " + exit.GetDiagnostics()
