@@ -181,11 +181,11 @@ func TestLongLogLeavesLittleResident(t *testing.T) {
 	dir := t.TempDir()
 	store := embeddedIn(t, dir)
 	w := NewWriter(store, Position{})
-	for range 600 {
+	for range 900 { // Up to just below 16 MiB, where bbolt would map the file afresh.
 		_, err := w.Append(t.Context(), 1, make([]byte, 15_000))
 		require.NoError(t, err)
 	}
-	require.Len(t, history(t, store), 600)
+	require.Len(t, history(t, store), 900)
 	maps, err := os.ReadFile("/proc/self/smaps")
 	require.NoError(t, err)
 	match := regexp.MustCompile(`(?s)`+regexp.QuoteMeta(store.String())+`.*?Rss:\s+(\d+)`).FindAllSubmatch(maps, -1)
