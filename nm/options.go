@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/clew/clew/api"
@@ -67,6 +68,8 @@ type Options struct {
 
 func (o Options) withDefaults() (Options, error) {
 	switch {
+	case runtime.GOOS != "linux":
+		return o, errors.New("a node runs only on Linux: start it there, and point CLEW_RM at its cluster")
 	case o.DataDir == "":
 		return o, errors.New("a node needs a data folder: give one with --data")
 	case o.Capacity.GetMemoryMb() <= 0 || o.Capacity.GetVcores() <= 0:

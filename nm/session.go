@@ -55,10 +55,10 @@ func (n *Node) startSession(ctx context.Context) error {
 }
 
 func registrationError(err error) error {
-	switch kind := api.KindOf(err); {
-	case kind == api.ErrorKind_ERROR_KIND_UNREACHABLE:
+	switch api.KindOf(err) {
+	case api.ErrorKind_ERROR_KIND_UNREACHABLE:
 		return fmt.Errorf("no manager answers; start one, or correct --rm: %w", err)
-	case kind == api.ErrorKind_ERROR_KIND_UNAUTHENTICATED || kind == api.ErrorKind_ERROR_KIND_DENIED:
+	case api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, api.ErrorKind_ERROR_KIND_DENIED:
 		return fmt.Errorf("the manager refused the node's token (--token-file): %w", err)
 	}
 	return fmt.Errorf("registering the node: %w", err)

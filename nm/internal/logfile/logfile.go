@@ -18,6 +18,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/clew/clew/nm/internal/kernel"
 )
 
 // The files that receive a container's standard output and standard error.
@@ -75,7 +77,7 @@ func dropStart(dir, name string, length int64) (bool, error) {
 	if Dropped(f) >= length {
 		return false, nil
 	}
-	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, length); err != nil {
+	if err := kernel.FreeStart(f, length); err != nil {
 		return false, fmt.Errorf("free the start of %s: %w", f.Name(), err)
 	}
 	return true, nil

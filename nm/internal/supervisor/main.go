@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/clew/clew/nm/internal/kernel"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 	lockFD     = 4
 )
 
-// Only an init function can pin the main goroutine to the main thread, which hasOrphans needs.
+// Only an init function can pin the main goroutine to the main thread, which kernel.HasOrphans needs.
 func init() {
 	if os.Getenv(roleVariable) != "" {
 		runtime.LockOSThread()
@@ -44,7 +46,7 @@ func run(args []string) error {
 	if err := os.Chdir("/"); err != nil { // Pin no mount of the node manager's.
 		return err
 	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+	if err := kernel.BecomeSubreaper(); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
 	// Containers would inherit these as ignored from nohup or a background job.
@@ -71,7 +73,7 @@ func run(args []string) error {
 		close(ask)
 	}()
 	for range ask {
-		answer <- hasOrphans()
+		answer <- kernel.HasOrphans()
 	}
 	return nil
 }
@@ -86,17 +88,4 @@ func closeStrayDescriptors() {
 			_ = unix.Close(fd)
 		}
 	}
-}
-
-// hasOrphans reports, in one system call, whether any container may have left a
-// process to the subreaper. The kernel gives orphans to the main thread, while a
-// container is the child of the other thread that forked it. So the usual exit
-// needs no scan of /proc.
-func hasOrphans() bool {
-	if unix.Gettid() != unix.Getpid() {
-		return true
-	}
-	var info unix.Siginfo
-	err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WNOTHREAD, nil)
-	return !errors.Is(err, unix.ECHILD)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/clew/clew/nm/internal/kernel"
 )
 
 // Instant is a moment on this machine. It is stored, so fields are only ever added.
@@ -25,9 +25,7 @@ var bootID = sync.OnceValue(func() string {
 
 // Now returns the present moment.
 func Now() Instant {
-	var ts unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &ts) // Cannot fail for this clock.
-	return Instant{Boot: bootID(), SinceBoot: time.Duration(ts.Nano()), UnixNano: time.Now().UnixNano()}
+	return Instant{Boot: bootID(), SinceBoot: kernel.SinceBoot(), UnixNano: time.Now().UnixNano()}
 }
 
 // Booted returns the moment at which the machine started.

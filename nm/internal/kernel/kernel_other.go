@@ -1,0 +1,14 @@
+//go:build !linux
+
+package kernel
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+func SinceBoot() time.Duration        { return 0 }
+func FreeStart(*os.File, int64) error { return errors.ErrUnsupported }
+func BecomeSubreaper() error          { return errors.ErrUnsupported }
+func HasOrphans() bool                { return true }
