@@ -160,7 +160,7 @@ func (m *Master) gather() (*api.AllocateRequest, [][]*api.Ask) {
 func (m *Master) allocateAsks(request *api.AllocateRequest, groups [][]*api.Ask) error {
 	request.Asks = slices.Concat(groups...)
 	refusal := m.allocate(m.life, request)
-	if len(groups) == 0 || api.KindOf(refusal) != api.ErrorKind_ERROR_KIND_INVALID_ASK {
+	if kind := api.KindOf(refusal); len(groups) == 0 || kind != api.ErrorKind_ERROR_KIND_INVALID_ASK && kind != api.ErrorKind_ERROR_KIND_INVALID {
 		return refusal
 	}
 	if len(request.GetRelease())+len(request.GetTasks())+len(request.GetBlacklistAdd())+len(request.GetBlacklistRemove()) > 0 {

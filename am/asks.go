@@ -74,13 +74,14 @@ type unsentAsks map[askKind]map[string]*api.Ask
 
 // serve lowers the counts that were set before Next returned a grant, because the call that carries
 // them will acknowledge it. A grant names no rack, so a rack's count stays; the total bounds it.
+// "*" is Hadoop's word for the total.
 func (u unsentAsks) serve(grant *api.Grant) {
 	if len(u) == 0 {
 		return
 	}
 	demand := grant.GetDemand()
 	places := u[kindOf(demand.GetPriority(), demand.GetRequestId(), demand.GetRequested())]
-	for _, place := range []string{"", cluster.NodeID(grant.GetNodeId()).Host()} {
+	for _, place := range []string{"", "*", cluster.NodeID(grant.GetNodeId()).Host()} {
 		if ask := places[place]; ask.GetCount() > 0 {
 			ask.Count--
 		}
