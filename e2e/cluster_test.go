@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -46,12 +48,37 @@ func (s *sandbox) newCluster(args []string) *testCluster {
 	c.sandbox = s.withEnv("CLEW_RM="+c.url, "CLEW_TOKEN_FILE="+s.path("data", "admin.token"))
 	c.managerArgs = append(args, "--data", c.data, "--listen", listen)
 	c.startManager()
-	token, err := auth.ReadToken(s.path("data", "admin.token"))
-	require.NoError(s.t, err)
-	c.client, err = client.New(client.Options{Managers: []string{c.url}, Token: token, Patience: patience})
+	var err error
+	c.client, err = client.New(client.Options{Managers: []string{c.url}, Token: c.adminToken(), Patience: patience})
 	require.NoError(s.t, err)
 	s.t.Cleanup(c.client.Close)
 	return c
+}
+
+func (c *testCluster) adminToken() string {
+	token, err := auth.ReadToken(c.path("data", "admin.token"))
+	require.NoError(c.t, err)
+	return token
+}
+
+// get fetches a path from the manager, with a token unless it is empty. The status is HTTP's.
+func (c *testCluster) get(path, token string) result {
+	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, c.url+path, nil)
+	require.NoError(c.t, err)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	return c.send(request)
+}
+
+func (c *testCluster) send(request *http.Request) result {
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(c.t, err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(c.t, err)
+	return result{status: response.StatusCode, stdout: string(body)}
 }
 
 // startManager starts the manager, or starts it again as it was, and waits until it is ready.
@@ -151,4 +178,13 @@ func (c *testCluster) events(id string) []*api.Event {
 // untilFile is a task that runs until the file exists.
 func untilFile(path string) []string {
 	return []string{"--", "sh", "-c", `until [ -e "$0" ]; do sleep 0.05; done`, path}
+}
+
+// hadoopXML returns a configuration file of keys and values, given in turn.
+func hadoopXML(settings ...string) string {
+	xml := "<configuration>\n"
+	for i := 0; i < len(settings); i += 2 {
+		xml += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>\n", settings[i], settings[i+1])
+	}
+	return xml + "</configuration>\n"
 }
