@@ -76,6 +76,7 @@ type manager struct {
 	registered   bool
 	generation   uint64
 	disown       bool
+	displaced    bool
 	registration *api.RegisterNodeRequest
 	lastReport   uint64
 	orders       []*api.Order
@@ -118,6 +119,8 @@ func (m *manager) check(header http.Header, needsRegistration bool) error {
 		return m.refusal
 	case rpc.Bearer(header) != nodeToken:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "unknown token")
+	case needsRegistration && m.displaced:
+		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "another node has this id")
 	case needsRegistration && !m.registered:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_REGISTERED, "register again")
 	}

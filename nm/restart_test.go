@@ -176,6 +176,13 @@ func TestARefusedNodeStopsByItself(t *testing.T) {
 	require.ErrorContains(t, r.node.Err(), "refused the node's token (--token-file): revoked")
 }
 
+func TestANodeYieldsToAnotherWithItsId(t *testing.T) {
+	r := startRig(t)
+	r.update(func() { r.displaced = true })
+	eventually(t, func() bool { return r.node.Err() != nil })
+	require.ErrorContains(t, r.node.Err(), "another node has this id")
+}
+
 func TestStartNamesWhatIsWrong(t *testing.T) {
 	r := startRig(t)
 	// Bound and never listening, so that it refuses connections and is nobody else's.

@@ -64,7 +64,7 @@ func registrationError(err error) error {
 	return fmt.Errorf("registering the node: %w", err)
 }
 
-// runSession returns when ctx ends or the manager refuses to register the node.
+// runSession returns when ctx ends or the manager refuses the node.
 func (n *Node) runSession(ctx context.Context, registered bool, interval time.Duration) (err error) {
 	for ; ctx.Err() == nil; registered = false {
 		if !registered {
@@ -80,7 +80,9 @@ func (n *Node) runSession(ctx context.Context, registered bool, interval time.Du
 		group, groupCtx := errgroup.WithContext(ctx)
 		group.Go(func() error { return n.takeOrders(groupCtx, interval) })
 		group.Go(func() error { return n.sendOutbox(groupCtx) })
-		if err := group.Wait(); ctx.Err() == nil {
+		if err := group.Wait(); api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT {
+			return err // Two nodes with one id would displace each other for ever.
+		} else if ctx.Err() == nil {
 			n.noteLink(err)
 		}
 		if !registered { // Do not spin on a manager that registers the node and then disowns it.
