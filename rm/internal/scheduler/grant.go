@@ -1,0 +1,67 @@
+package scheduler
+
+import "github.com/clew/clew/api"
+
+// serve grants to the first ask of a pool that some node has room for, again and again. Each turn
+// either grants, reserves, or takes an ask out of the running.
+func (s *Scheduler) serve(p *pool) {
+	part := p.partition
+	for s.grantsLeft > 0 {
+		s.flush()
+		if len(part.grown) > 0 {
+			s.wakeForRoom(part)
+			continue
+		}
+		a := p.root.first(marks{wanted: part.all.top()[offered].shapes.minus(p.root.full).or(loneShapes)})
+		if a == nil {
+			return
+		}
+		if !s.permits(a) {
+			continue
+		}
+		n := s.findNode(a)
+		switch {
+		case n == nil:
+			s.sleep(a, &part.sleepers)
+		case !s.reserveAhead(a, n):
+			s.grant(a, n)
+		}
+	}
+}
+
+func (s *Scheduler) wakeForRoom(part *partition) {
+	for at := len(part.sleepers) - 1; at >= 0; at-- {
+		a := part.sleepers[at]
+		for _, n := range part.grown {
+			if n.usable && n.takes(a.shape, offered) && a.allows(n) && (!a.awaitsLocality() || a.localityOf(n) != elsewhere) {
+				s.wake(a)
+				break
+			}
+		}
+	}
+	clear(part.grown)
+	part.grown = part.grown[:0]
+}
+
+func (s *Scheduler) grant(a *ask, n *node) {
+	record, owner := a.demand.Record, a.app
+	parts := &struct { // One allocation in place of three.
+		event   api.Event
+		body    api.Event_ContainerGranted
+		granted api.ContainerGranted
+	}{}
+	granted := &parts.granted
+	granted.ContainerId, granted.NodeId = s.state.NextContainerID(owner.source).String(), string(n.source.ID)
+	granted.Demand, granted.Resource, granted.Locality = record.GetKey(), record.GetResource(), a.localityOf(n)
+	parts.body.ContainerGranted = granted
+	event := &parts.event
+	event.TimeMs, event.Actor, event.Cause, event.Body = s.nowMs, s.actor, api.Cause_CAUSE_SCHEDULING, &parts.body
+
+	if a.keeping != nil && a.inQueue != nil {
+		s.release(a.inQueue)
+	}
+	s.grantsLeft--
+	owner.grantedInRun, owner.granting = s.run, true
+	s.emit(event)
+	owner.granting = false
+}

@@ -1,0 +1,192 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+)
+
+const (
+	// logAfterMs is how long a cause must hold to be worth an event.
+	logAfterMs = 1000
+
+	// An application's own changes are followed at once. What others do can change its cause too,
+	// so after any change all who wait are looked at again: a few at once, and many in steps.
+	sweepAtOnce = 32
+	sweepSteps  = 5
+	sweepStepMs = 100
+)
+
+// cause is the part of a wait that does not change with the figures.
+type cause struct {
+	reason api.WaitReason
+	queue  string
+	master bool
+}
+
+func loggedCause(source *cluster.App) cause {
+	w := cluster.CurrentWait(source.Record).GetWait()
+	return cause{w.GetReason(), w.GetQueue(), w.GetMaster()}
+}
+
+// lacksRoom is true of the causes between which an ask in a busy cluster changes many times a second.
+func (c cause) lacksRoom() bool {
+	return c.reason == api.WaitReason_WAIT_REASON_NODES_FULL || c.reason == api.WaitReason_WAIT_REASON_RESERVED
+}
+
+type waitTracker struct {
+	cause   cause
+	sinceMs int64 // When the cause began, while it is not in the log.
+	log     timer
+	doubted bool
+	gone    bool
+	seat    int
+}
+
+func (a *app) seat() *int { return &a.wait.seat }
+
+type waits struct {
+	waiting roster[*app]
+	doubted []*app
+	next    int // Where the sweep goes on.
+	unswept int
+	step    timer
+}
+
+// Wait returns why the application's first unmet ask is not granted, or nil if it has none. It is
+// valid after Run.
+func (s *Scheduler) Wait(source *cluster.App) *api.Wait {
+	a := s.apps[source]
+	if a == nil {
+		return nil
+	}
+	if k := s.firstAsk(a); k != nil {
+		s.flush()
+		if o := s.obstacleOf(k); o.reason != noObstacle {
+			return s.describe(k, o)
+		}
+	}
+	return nil
+}
+
+// TakeChangedWaits returns the applications whose cause of waiting has changed or ended since the
+// last call, oldest first.
+func (s *Scheduler) TakeChangedWaits() []cluster.AppID {
+	if len(s.changedWaits) == 0 {
+		return nil
+	}
+	ids := slices.SortedFunc(maps.Keys(s.changedWaits), cluster.AppID.Compare)
+	s.changedWaits = map[cluster.AppID]struct{}{}
+	return ids
+}
+
+func (s *Scheduler) resumeWait(a, before *app) {
+	if before != nil {
+		a.wait.cause, a.wait.sinceMs = before.wait.cause, before.wait.sinceMs
+	}
+	s.doubtWait(a)
+}
+
+func (s *Scheduler) forgetWait(a *app) {
+	if a.wait.gone = true; a.wait.cause != (cause{}) {
+		s.changedWaits[a.source.ID] = struct{}{}
+	}
+	s.timers.stop(&a.wait.log)
+	s.waits.waiting.remove(a)
+}
+
+func (s *Scheduler) doubtWait(a *app) {
+	if !a.wait.doubted {
+		a.wait.doubted, s.waits.doubted = true, append(s.waits.doubted, a)
+	}
+}
+
+func (s *Scheduler) doubtWaits() { s.waits.unswept = len(s.waits.waiting) }
+
+func (s *Scheduler) reviewWaits() {
+	w := &s.waits
+	if few := len(w.waiting) <= sweepAtOnce; w.unswept > 0 && (few || !w.step.isSet()) {
+		count := len(w.waiting)
+		if !few {
+			count = count/sweepSteps + 1
+		}
+		for range min(count, w.unswept) {
+			w.next = (w.next + 1) % len(w.waiting)
+			s.doubtWait(w.waiting[w.next])
+		}
+		if w.unswept = max(0, w.unswept-count); !few {
+			s.timers.set(&w.step, s.nowMs+sweepStepMs, func() {})
+		} else {
+			w.unswept = 0
+		}
+	}
+	if len(w.doubted) == 0 {
+		return
+	}
+	s.flush()
+	before := len(w.waiting)
+	drain(&w.doubted, s.reviewWait)
+	if len(w.waiting) == 0 {
+		s.timers.stop(&w.step)
+		w.unswept = 0
+	} else if len(w.waiting) < before && w.unswept > 0 {
+		s.doubtWaits() // Those who left have been replaced by others, which the sweep may have passed.
+	}
+}
+
+func (s *Scheduler) reviewWait(a *app) {
+	t := &a.wait
+	if t.doubted = false; t.gone {
+		return
+	}
+	var now cause
+	var o obstacle
+	k := s.firstAsk(a)
+	if k == nil {
+		s.waits.waiting.remove(a)
+	} else {
+		s.waits.waiting.add(a)
+		if o = s.obstacleOf(k); o.reason == noObstacle && a.gatedAsk != nil {
+			s.reviewGate(k.stake.leaf) // The limit on masters has risen through what happened in other queues.
+			return
+		} else if o.reason != noObstacle {
+			now = cause{o.reason, o.queuePath(k), k.shape.master}
+		}
+	}
+	logged := loggedCause(a.source)
+	if now != t.cause {
+		if !now.lacksRoom() || !t.cause.lacksRoom() || now.master != t.cause.master || logged.lacksRoom() {
+			t.sinceMs = 0
+		}
+		t.cause, s.changedWaits[a.source.ID] = now, struct{}{}
+	}
+	if now != logged && t.sinceMs == 0 {
+		t.sinceMs = s.nowMs
+	}
+	switch {
+	case now == logged:
+	case now == cause{}:
+		s.logWait(a, nil, s.nowMs)
+	case s.nowMs >= t.sinceMs+logAfterMs:
+		s.logWait(a, s.describe(k, o), t.sinceMs)
+	default:
+		if logged != (cause{}) && logged.master != now.master {
+			s.logWait(a, nil, s.nowMs) // The master's wait is over, whatever follows it.
+		}
+		if !t.log.isSet() || t.log.atMs != t.sinceMs+logAfterMs {
+			s.timers.set(&t.log, t.sinceMs+logAfterMs, func() { s.doubtWait(a) })
+		}
+		return
+	}
+	t.sinceMs = 0
+	s.timers.stop(&t.log)
+}
+
+func (s *Scheduler) logWait(a *app, w *api.Wait, atMs int64) {
+	event := s.event(api.Cause_CAUSE_SCHEDULING)
+	event.TimeMs = atMs
+	event.Body = &api.Event_WaitChanged{WaitChanged: &api.WaitChanged{ApplicationId: a.source.Record.GetId(), Wait: w}}
+	s.emit(event)
+}
