@@ -190,13 +190,15 @@ func (x *ApplicationReport) GetNowMs() int64 {
 
 type ListApplicationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An application must match one value of each list that is not empty.
-	States        []ApplicationState `protobuf:"varint,1,rep,packed,name=states,proto3,enum=clew.v1.ApplicationState" json:"states,omitempty"`
-	Users         []string           `protobuf:"bytes,2,rep,name=users,proto3" json:"users,omitempty"`
-	Queues        []string           `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"`
-	Types         []string           `protobuf:"bytes,4,rep,name=types,proto3" json:"types,omitempty"`
-	Tags          []string           `protobuf:"bytes,5,rep,name=tags,proto3" json:"tags,omitempty"`
-	FinalStatuses []FinalStatus      `protobuf:"varint,6,rep,packed,name=final_statuses,json=finalStatuses,proto3,enum=clew.v1.FinalStatus" json:"final_statuses,omitempty"`
+	// An application must match one value of each list that is not empty. A list holds up to 100.
+	States []ApplicationState `protobuf:"varint,1,rep,packed,name=states,proto3,enum=clew.v1.ApplicationState" json:"states,omitempty"`
+	Users  []string           `protobuf:"bytes,2,rep,name=users,proto3" json:"users,omitempty"`
+	// Each is a path, or the end of one: "root.etl" or "etl".
+	Queues []string `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"`
+	// In either case.
+	Types         []string      `protobuf:"bytes,4,rep,name=types,proto3" json:"types,omitempty"`
+	Tags          []string      `protobuf:"bytes,5,rep,name=tags,proto3" json:"tags,omitempty"`
+	FinalStatuses []FinalStatus `protobuf:"varint,6,rep,packed,name=final_statuses,json=finalStatuses,proto3,enum=clew.v1.FinalStatus" json:"final_statuses,omitempty"`
 	// Submitted in this period. 0 leaves that end open.
 	SinceMs int64 `protobuf:"varint,7,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
 	UntilMs int64 `protobuf:"varint,8,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
@@ -309,7 +311,7 @@ func (x *ListApplicationsRequest) GetPageToken() string {
 
 type ListApplicationsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Newest first.
+	// Newest first. A page ends early once it holds 2 MiB.
 	Reports []*ApplicationReport `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -424,7 +426,7 @@ func (x *ListContainersRequest) GetPageToken() string {
 
 type ListContainersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the order of their grants.
+	// In the order of their grants. A page ends early once it holds 2 MiB.
 	Containers    []*Container `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
 	NextPageToken string       `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -478,7 +480,8 @@ func (x *ListContainersResponse) GetNextPageToken() string {
 type StreamEventsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
-	NodeId        string                 `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// A node's id, or a host.
+	NodeId string `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	// By the time of the commit. 0 leaves that end open.
 	SinceMs int64 `protobuf:"varint,3,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
 	UntilMs int64 `protobuf:"varint,4,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
@@ -975,10 +978,13 @@ func (x *SizeAdvice) GetWastedMbSeconds() string {
 
 type GetUsageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Largest first.
-	Rows          []*UsageRow   `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
-	Total         *UsageRow     `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
-	Advice        []*SizeAdvice `protobuf:"bytes,3,rep,name=advice,proto3" json:"advice,omitempty"`
+	// Largest first. After 1,000 comes one more, with the key "(other)", that sums the rest.
+	Rows  []*UsageRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	Total *UsageRow   `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
+	// For the ten most wasteful applications that closed in the period.
+	Advice []*SizeAdvice `protobuf:"bytes,3,rep,name=advice,proto3" json:"advice,omitempty"`
+	// How many rows were folded into "(other)".
+	FoldedRows    int64 `protobuf:"varint,4,opt,name=folded_rows,json=foldedRows,proto3" json:"folded_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1032,6 +1038,13 @@ func (x *GetUsageResponse) GetAdvice() []*SizeAdvice {
 		return x.Advice
 	}
 	return nil
+}
+
+func (x *GetUsageResponse) GetFoldedRows() int64 {
+	if x != nil {
+		return x.FoldedRows
+	}
+	return 0
 }
 
 var File_clew_v1_history_proto protoreflect.FileDescriptor
@@ -1117,11 +1130,13 @@ const file_clew_v1_history_proto_rawDesc = "" +
 	"granted_mb\x18\x04 \x01(\x03R\tgrantedMb\x12\x17\n" +
 	"\apeak_mb\x18\x05 \x01(\x03R\x06peakMb\x12!\n" +
 	"\fsuggested_mb\x18\x06 \x01(\x03R\vsuggestedMb\x12*\n" +
-	"\x11wasted_mb_seconds\x18\a \x01(\tR\x0fwastedMbSeconds\"\x8f\x01\n" +
+	"\x11wasted_mb_seconds\x18\a \x01(\tR\x0fwastedMbSeconds\"\xb0\x01\n" +
 	"\x10GetUsageResponse\x12%\n" +
 	"\x04rows\x18\x01 \x03(\v2\x11.clew.v1.UsageRowR\x04rows\x12'\n" +
 	"\x05total\x18\x02 \x01(\v2\x11.clew.v1.UsageRowR\x05total\x12+\n" +
-	"\x06advice\x18\x03 \x03(\v2\x13.clew.v1.SizeAdviceR\x06advice*\x88\x01\n" +
+	"\x06advice\x18\x03 \x03(\v2\x13.clew.v1.SizeAdviceR\x06advice\x12\x1f\n" +
+	"\vfolded_rows\x18\x04 \x01(\x03R\n" +
+	"foldedRows*\x88\x01\n" +
 	"\n" +
 	"UsageGroup\x12\x1b\n" +
 	"\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n" +

@@ -1,0 +1,240 @@
+package projections
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/dgraph-io/badger/v4/table"
+	"github.com/dgraph-io/ristretto/v2/z"
+	"github.com/klauspost/compress/s2"
+)
+
+// rowKind is the first byte of a key. Two numbers follow it.
+//
+// Badger answers for a damaged block as if its rows had never been written. So nothing here is found
+// by iterating: the cursor says which rows must exist and what each must hold, and an absence is damage.
+type rowKind byte
+
+const (
+	cursorRow     rowKind = '!'
+	appRow        rowKind = 'a' // By sequence number: a closed application, or an id that expired.
+	containerPage rowKind = 'c' // By sequence number and page: containers that have ended.
+	indexPage     rowKind = 'i' // By page: what lists filter closed applications by.
+	livePart      rowKind = 'l' // By number: a piece of the live state and its changes.
+	markPage      rowKind = 'm' // By sequence number and page: the commits that hold an application's events.
+	ledgerRow     rowKind = 'u' // By level and number: usage.
+)
+
+type key struct {
+	kind         rowKind
+	major, minor int64
+}
+
+func (k key) String() string { return fmt.Sprintf("row %c/%d/%d", k.kind, k.major, k.minor) }
+
+func (k key) bytes() []byte {
+	b := append(make([]byte, 0, 13), byte(k.kind))
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(b, uint32(k.major)), uint64(k.minor))
+}
+
+// The first byte of a value says how the rest is kept. Rows are compressed here, once, and not by
+// Badger, which would do it again at each compaction and need a cache.
+const (
+	plain      = 'p'
+	compressed = 's'
+)
+
+var (
+	errStoreClosed = errors.New("the store is closed")
+	errMissing     = errors.New("is missing")
+)
+
+// store is Badger, with its silences and panics turned into errors.
+type store struct {
+	db     *badger.DB
+	use    sync.RWMutex // Read-held by each call, since Badger unmaps its files when it closes.
+	closed bool
+}
+
+func openStore(dir string, logger *slog.Logger) (s *store, err error) {
+	settings := badger.DefaultOptions(dir).WithLogger(badgerLogger{logger}).WithMetricsEnabled(false).
+		WithBypassLockGuard(true).WithDetectConflicts(false).
+		WithMemTableSize(4 << 20).WithNumMemtables(2).WithNumCompactors(2).
+		WithCompression(options.None).WithBlockCacheSize(0).
+		WithValueThreshold(256 << 10).WithValueLogFileSize(128 << 20).
+		WithChecksumVerificationMode(options.OnBlockRead).WithVerifyValueChecksum(true)
+	err = guard(func() error {
+		if err := checkTables(settings); err != nil {
+			return err
+		}
+		db, err := badger.Open(settings)
+		s = &store{db: db}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// checkTables opens each table where a panic can be caught. Badger opens them on goroutines of its
+// own, where a damaged index would end the process.
+func checkTables(settings badger.Options) error {
+	file, err := os.Open(filepath.Join(settings.Dir, badger.ManifestFilename))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	manifest, _, err := badger.ReplayManifestFile(file, settings.ExternalMagicVersion, settings)
+	if err != nil {
+		return err
+	}
+	for id := range manifest.Tables {
+		name := table.NewFilename(id, settings.Dir)
+		mapped, err := z.OpenMmapFile(name, os.O_RDONLY, 0)
+		if err != nil {
+			return err
+		}
+		err = guard(func() error {
+			_, err := table.OpenTable(mapped, table.Options{BlockSize: settings.BlockSize, ChkMode: settings.ChecksumVerificationMode})
+			return err
+		})
+		if err := errors.Join(err, z.Munmap(mapped.Data), mapped.Fd.Close()); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// guard turns a panic, or a fault in a mapped file, into an error.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a file cannot be read (%.120s)", strings.Join(strings.Fields(fmt.Sprint(cause)), " "))
+		}
+	}()
+	return use()
+}
+
+func (s *store) close() error {
+	s.use.Lock()
+	defer s.use.Unlock()
+	s.closed = true
+	return guard(s.db.Close)
+}
+
+// get returns a row for the caller to keep.
+func (s *store) get(k key) (value []byte, err error) {
+	err = s.view(k, func(row []byte) error {
+		value = append([]byte(nil), row...)
+		return nil
+	})
+	return value, err
+}
+
+// view lends a row to a function, which must not call the store.
+func (s *store) view(k key, look func([]byte) error) error {
+	s.use.RLock()
+	defer s.use.RUnlock()
+	if s.closed {
+		return errStoreClosed
+	}
+	err := guard(func() error {
+		return s.db.View(func(txn *badger.Txn) error {
+			item, err := txn.Get(k.bytes())
+			if err != nil {
+				return err
+			}
+			return item.Value(func(value []byte) (err error) {
+				switch {
+				case len(value) > 0 && value[0] == plain:
+					value = value[1:]
+				case len(value) > 0 && value[0] == compressed:
+					value, err = s2.Decode(nil, value[1:])
+				default:
+					err = errMalformed
+				}
+				if err != nil {
+					return err
+				}
+				return look(value)
+			})
+		})
+	})
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return fmt.Errorf("%s %w", k, errMissing)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", k, err)
+	}
+	return nil
+}
+
+// row is something to write. One without a value is deleted.
+type row struct {
+	key   key
+	value []byte
+}
+
+func plainRow(k key, value []byte) row { return row{k, append([]byte{plain}, value...)} }
+
+func compressedRow(k key, value []byte) row {
+	room := make([]byte, 1+s2.MaxEncodedLen(len(value)))
+	room[0] = compressed
+	return row{k, room[:1+len(s2.Encode(room[1:], value))]}
+}
+
+// write stores rows in order, in one transaction if they fit. Only the follower calls it.
+func (s *store) write(rows []row) error {
+	return guard(func() error {
+		for len(rows) > 0 {
+			err := s.db.Update(func(txn *badger.Txn) error {
+				for taken := 0; len(rows) > 0; taken, rows = taken+1, rows[1:] {
+					var err error
+					if next := rows[0]; next.value == nil {
+						err = txn.Delete(next.key.bytes())
+					} else {
+						err = txn.Set(next.key.bytes(), next.value)
+					}
+					if errors.Is(err, badger.ErrTxnTooBig) && taken > 0 {
+						return nil
+					} else if err != nil {
+						return fmt.Errorf("%s: %.200v", rows[0].key, err) //nolint:errorlint // It is cut, as Badger quotes the value.
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		// Only rows of unusual size are in the value log, so there is seldom anything to collect.
+		if err := s.db.RunValueLogGC(0.5); !errors.Is(err, badger.ErrNoRewrite) {
+			return err
+		}
+		return nil
+	})
+}
+
+// badgerLogger passes on Badger's troubles, and drops its chatter.
+type badgerLogger struct{ logger *slog.Logger }
+
+func (l badgerLogger) Errorf(format string, args ...any) { l.Warningf(format, args...) }
+func (l badgerLogger) Infof(string, ...any)              {}
+func (l badgerLogger) Debugf(string, ...any)             {}
+
+func (l badgerLogger) Warningf(format string, args ...any) {
+	l.logger.Warn("the projections' store reports a fault", "message", fmt.Sprintf("%.500s", strings.TrimSpace(fmt.Sprintf(format, args...))))
+}
