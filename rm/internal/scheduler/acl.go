@@ -13,13 +13,24 @@ type User struct {
 	Groups    []string // The primary one first.
 	Admin     bool
 	CheckACLs bool // If false, every list lets everybody in.
+	// NamedAdminsOnly makes "*" in a list of administrators name nobody, as Hadoop's stock files have it there.
+	NamedAdminsOnly bool
 }
 
 // Allows reports whether a list lets a user in. Administrators pass every list.
 func Allows(acl *api.Acl, user User) bool { return !user.CheckACLs || user.Admin || names(acl, user) }
 
 func names(acl *api.Acl, user User) bool {
-	return acl.GetEveryone() || slices.Contains(acl.GetUsers(), user.Name) ||
+	return acl.GetEveryone() || namesOutright(acl, user)
+}
+
+// AllowsAdmin is Allows for a list of administrators.
+func AllowsAdmin(acl *api.Acl, user User) bool {
+	return !user.CheckACLs || user.Admin || namesOutright(acl, user) || acl.GetEveryone() && !user.NamedAdminsOnly
+}
+
+func namesOutright(acl *api.Acl, user User) bool {
+	return slices.Contains(acl.GetUsers(), user.Name) ||
 		slices.ContainsFunc(user.Groups, func(group string) bool { return slices.Contains(acl.GetGroups(), group) })
 }
 
@@ -40,5 +51,5 @@ func Administers(config *api.Config, queue string, user User) bool {
 		}
 		q = next
 	}
-	return Allows(q.GetAdministerAcl(), user)
+	return AllowsAdmin(q.GetAdministerAcl(), user)
 }

@@ -1,0 +1,69 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/config"
+	"github.com/clew/clew/internal/text"
+)
+
+// The event lists this many changes, each cut to a length. The configurations around it hold the rest.
+const (
+	maxListedChanges = 200
+	maxChangeBytes   = 1024
+	maxInlineConfig  = 512 << 10
+)
+
+// RefreshConfig replaces the configuration, or refuses and keeps it. It returns what changed.
+func (c *Core) RefreshConfig(user User, next *api.Config) ([]string, error) {
+	if err := config.CheckRefresh(c.state.Config, next, c.busyQueues()); err != nil {
+		return nil, invalid("%v", err)
+	}
+	if _, err := c.state.Names().With(next.GetResourceTypes()); err != nil {
+		return nil, err
+	}
+	return c.setConfig(userActor(user), api.Cause_CAUSE_REQUEST, next), nil
+}
+
+// busyQueues returns a test of whether a queue, or one below it, has unfinished applications.
+func (c *Core) busyQueues() func(path string) bool {
+	busy := map[string]bool{}
+	for _, app := range c.state.Apps {
+		for path := app.Record.GetQueue(); path != "" && !busy[path] && !app.Finished(); {
+			busy[path] = true
+			path = path[:max(0, strings.LastIndexByte(path, '.'))]
+		}
+	}
+	return func(path string) bool { return busy[path] }
+}
+
+func (c *Core) setConfig(actor *api.Actor, cause api.Cause, next *api.Config) []string {
+	if proto.Equal(c.state.Config, next) {
+		return nil
+	}
+	var changes []string
+	if c.state.Config != nil {
+		changes = config.Diff(c.state.Config, next)
+	}
+	changed := &api.ConfigChanged{Config: next}
+	for _, change := range changes[:min(len(changes), maxListedChanges)] {
+		changed.Changes = append(changed.Changes, text.Cut(change, maxChangeBytes))
+	}
+	if more := len(changes) - maxListedChanges; more > 0 {
+		changed.Changes = append(changed.Changes, fmt.Sprintf("and %d more", more))
+	}
+	if data := encode(next); len(data) > maxInlineConfig {
+		changed.Config = nil
+		for offset := 0; offset < len(data); offset += chunkBytes {
+			c.emit(actor, cause, &api.Event{Body: &api.Event_ConfigChunk{ConfigChunk: &api.ConfigChunk{
+				Offset: int64(offset), Data: data[offset:min(offset+chunkBytes, len(data))],
+			}}})
+		}
+	}
+	c.emit(actor, cause, &api.Event{Body: &api.Event_ConfigChanged{ConfigChanged: changed}})
+	return changes
+}

@@ -1,0 +1,129 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+)
+
+const (
+	// finishingGraceMs is how long a master may live after it unregisters. MapReduce's needs 5 s.
+	finishingGraceMs = 30_000
+	// forgetNodeAfterMs is how long a node that has left stays in the lists.
+	forgetNodeAfterMs = 30 * 24 * 60 * 60 * 1000
+)
+
+// liveness is when each node and master was last heard. It is not logged: a new leader starts every clock afresh.
+type liveness struct {
+	nodes      map[cluster.NodeID]int64
+	masters    map[cluster.AppID]int64
+	forgivenMs int64
+}
+
+func newLiveness() liveness {
+	return liveness{nodes: map[cluster.NodeID]int64{}, masters: map[cluster.AppID]int64{}}
+}
+
+// ForgiveSilence starts every clock afresh, after a time in which the manager could not listen.
+func (c *Core) ForgiveSilence() { c.liveness.forgivenMs = c.now }
+
+func (c *Core) silence(lastHeardMs ...int64) int64 {
+	return c.now - max(c.liveness.forgivenMs, slices.Max(lastHeardMs))
+}
+
+// Sweep ends whatever has outlived its time. Call it about once a second, and Settle afterwards.
+func (c *Core) Sweep() {
+	c.sweepNodes()
+	c.sweepApps()
+	c.sweepGrants()
+	c.expireIDs(maxIssuedIDs)
+}
+
+func (c *Core) sweepNodes() {
+	var due []cluster.NodeID
+	for id, node := range c.state.Nodes {
+		if node.Usable() && c.silence(c.liveness.nodes[id]) > c.state.Config.GetNodeExpiryMs() ||
+			!node.Usable() && c.now-node.Record.GetChangedMs() > forgetNodeAfterMs {
+			due = append(due, id)
+		}
+	}
+	slices.Sort(due)
+	for _, id := range due {
+		if node := c.state.Nodes[id]; node.Usable() {
+			c.removeNode(managerActor, api.Cause_CAUSE_TIMEOUT, node, api.NodeState_NODE_STATE_LOST,
+				fmt.Sprintf("not heard from for %s", duration(c.silence(c.liveness.nodes[id]))))
+		} else {
+			c.forgetNode(node)
+		}
+	}
+}
+
+func (c *Core) sweepApps() {
+	var due []cluster.AppID
+	for id, app := range c.state.Apps {
+		if c.pastDeadline(app) || c.masterOverdue(app) {
+			due = append(due, id)
+		}
+	}
+	slices.SortFunc(due, cluster.AppID.Compare)
+	for _, id := range due {
+		switch app := c.state.Apps[id]; {
+		case c.pastDeadline(app):
+			c.kill(managerActor, api.Cause_CAUSE_TIMEOUT, app, fmt.Sprintf("Killed at the end of its lifetime of %s",
+				duration(app.Record.GetDeadlineMs()-app.Record.GetSubmittedMs())))
+		case app.Attempt().GetState() == api.AttemptState_ATTEMPT_STATE_FINISHING:
+			c.endAttempt(app, api.Cause_CAUSE_TIMEOUT, &api.AttemptEnded{
+				State: api.AttemptState_ATTEMPT_STATE_FINISHED, ExitStatus: cluster.StatusInvalid,
+				Diagnostics: fmt.Sprintf("The master was stopped %s after it unregistered", duration(finishingGraceMs)),
+			})
+		default:
+			c.endAttempt(app, api.Cause_CAUSE_TIMEOUT, &api.AttemptEnded{
+				State: api.AttemptState_ATTEMPT_STATE_FAILED, ExitStatus: cluster.StatusInvalid, Counted: true,
+				Diagnostics: fmt.Sprintf("The master did not call the manager for %s (yarn.am.liveness-monitor.expiry-interval-ms)",
+					duration(c.state.Config.GetMasterExpiryMs())),
+			})
+		}
+	}
+}
+
+func (c *Core) pastDeadline(app *cluster.App) bool {
+	deadline := app.Record.GetDeadlineMs()
+	return deadline != 0 && c.now >= deadline && !app.Finished()
+}
+
+func (c *Core) masterOverdue(app *cluster.App) bool {
+	switch attempt := app.Attempt(); attempt.GetState() {
+	case api.AttemptState_ATTEMPT_STATE_FINISHING:
+		return c.silence(attempt.GetUnregisteredMs()) > finishingGraceMs
+	case api.AttemptState_ATTEMPT_STATE_LAUNCHED, api.AttemptState_ATTEMPT_STATE_RUNNING:
+		// A master that is silent with its whole node shares that node's fate, which is not its fault.
+		node := cluster.NodeID(attempt.GetMasterNodeId())
+		if node != "" && c.silence(c.liveness.nodes[node]) > 2*c.heartbeatMs() {
+			return false
+		}
+		return !app.Finished() && attempt.GetMasterExit() == nil &&
+			c.silence(attempt.GetLaunchedMs(), c.liveness.masters[app.ID]) > c.state.Config.GetMasterExpiryMs()
+	}
+	return false
+}
+
+func (c *Core) sweepGrants() {
+	due := map[cluster.ContainerID]*cluster.Container{}
+	for id, container := range c.changes.unlaunched {
+		// The node may have launched it while the manager was away, so it first gets time to say so.
+		if c.now > container.Record.GetExpiresMs() && c.silence(0) > 2*c.heartbeatMs() {
+			due[id] = container
+		}
+	}
+	for _, container := range cluster.Sorted(due) {
+		c.stop(managerActor, api.Cause_CAUSE_TIMEOUT, container, &api.Stop{
+			Reason:      api.ExitReason_EXIT_REASON_EXPIRED,
+			Diagnostics: fmt.Sprintf("not launched within %s of its grant", duration(container.Record.GetExpiresMs()-container.Record.GetGrantedMs())),
+		})
+	}
+}
+
+func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -1,0 +1,64 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+)
+
+const maxOrdersPerReply = 1000
+
+// Heartbeat notes that a node is alive, and returns its orders.
+func (c *Core) Heartbeat(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
+	response, err := c.Orders(request)
+	if err == nil {
+		c.liveness.nodes[cluster.NodeID(request.GetNodeId())] = c.now
+	}
+	return response, err
+}
+
+// Orders returns the standing orders that a node has not taken. They are read off the state, so a
+// new leader has the same ones.
+func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
+	node, err := c.registeredNode(request.GetNodeId(), request.GetIncarnation())
+	if err != nil {
+		return nil, err
+	}
+	response := &api.HeartbeatResponse{HeartbeatMs: c.heartbeatMs()}
+	after := request.GetAfterOrder()
+	if after >= node.Record.GetLastOrder() {
+		return response, nil
+	}
+	for _, container := range node.Containers {
+		if container.Record.GetOrder() > after {
+			response.Orders = append(response.Orders, c.containerOrder(container))
+		}
+	}
+	for app, number := range node.Record.GetCleanups() {
+		if number > after {
+			response.Orders = append(response.Orders, &api.Order{Number: number, Body: &api.Order_Clean_{Clean: &api.Order_Clean{ApplicationId: app}}})
+		}
+	}
+	slices.SortFunc(response.Orders, func(a, b *api.Order) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
+	response.Orders = response.Orders[:min(len(response.Orders), maxOrdersPerReply)]
+	return response, nil
+}
+
+func (c *Core) containerOrder(container *cluster.Container) *api.Order {
+	record, app := container.Record, container.App
+	if container.Stopping() {
+		return &api.Order{Number: record.GetOrder(), Body: &api.Order_Halt_{Halt: &api.Order_Halt{
+			ContainerId: record.GetId(), Stop: record.GetStop(), ExpiresMs: record.GetExpiresMs(),
+		}}}
+	}
+	spec, err := c.key.Unseal(app.Launch, app.Record.GetId())
+	if err != nil {
+		panic(err) // The key was checked against the log at start.
+	}
+	return &api.Order{Number: record.GetOrder(), Body: &api.Order_Launch_{Launch: &api.Order_Launch{
+		ContainerId: record.GetId(), Token: c.grantToken(container), Spec: spec,
+		MasterToken: c.masterToken(container.ID.Attempt), SubmittedMs: app.Record.GetSubmittedMs(),
+	}}}
+}

@@ -1,0 +1,9 @@
+<configuration>
+  <property><name>yarn.scheduler.capacity.root.queues</name><value>a,b,default</value></property>
+  <property><name>yarn.scheduler.capacity.root.a.capacity</name><value>30</value></property>
+  <property><name>yarn.scheduler.capacity.root.b.capacity</name><value>60</value></property>
+  <property><name>yarn.scheduler.capacity.root.default.capacity</name><value>10</value></property>
+  <property><name>yarn.scheduler.capacity.root.a.user-limit-factor</name><value>-1</value></property>
+  <property><name>yarn.scheduler.capacity.root.default.user-limit-factor</name><value>-1</value></property>
+  <property><name>yarn.scheduler.capacity.maximum-am-resource-percent</name><value>0.5</value></property>
+</configuration>

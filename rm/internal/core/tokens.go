@@ -1,0 +1,38 @@
+package core
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+)
+
+// masterToken never expires: it opens nothing once its attempt has ended.
+func (c *Core) masterToken(attempt cluster.AttemptID) string {
+	return c.key.Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
+}
+
+func (c *Core) grantToken(container *cluster.Container) string {
+	record := container.Record
+	return c.key.ForNode(record.GetNodeId()).Sign(&api.Claims{
+		Kind: api.TokenKind_TOKEN_KIND_GRANT, Subject: record.GetId(), ExpiresMs: record.GetExpiresMs(),
+		User: container.App.Record.GetUser(), Resource: record.GetResource(), Generation: container.Node.Record.GetGeneration(),
+		MemoryOnly: c.state.Config.GetMemoryOnly(), Traceparent: container.Traceparent(),
+	})
+}
+
+// withTokens completes a stored grant for its master. A container that has ended meanwhile gets no
+// token of its own: the notice of its end follows.
+func (c *Core) withTokens(app *cluster.App, stored *api.Grant) *api.Grant {
+	grant := proto.CloneOf(stored)
+	if node := c.state.Nodes[cluster.NodeID(grant.GetNodeId())]; node != nil {
+		grant.NodeUrl = node.Record.GetSpec().GetUrl()
+	}
+	grant.NodeToken = c.key.ForNode(grant.GetNodeId()).Sign(&api.Claims{
+		Kind: api.TokenKind_TOKEN_KIND_MASTER_AT_NODE, Subject: app.Attempt().GetId(),
+	})
+	if id, _ := cluster.ParseContainerID(grant.GetContainerId()); app.Containers[id] != nil {
+		grant.Token = c.grantToken(app.Containers[id])
+	}
+	return grant
+}
