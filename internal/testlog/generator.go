@@ -25,7 +25,7 @@ type Options struct {
 	Users         int   // Named user0 and so on [6].
 	MaxWorkers    int   // An application has from one to this many tasks [4].
 	StartMs       int64 // [The start of 2024]
-	GapMs         int64 // The mean time between submissions [3,000].
+	GapMs         int64 // The mean time between submissions, while fewer than four to a node are live [3,000].
 	TaskMs        int64 // The usual length of a task; one in fifty is twenty times longer [10,000].
 	CommitEvents  int   // About how many events a commit holds [8].
 	SnapshotBytes int   // How much log lies between snapshots, and at least eight times the last [16 MiB].
@@ -133,6 +133,11 @@ func (g *Generator) skewed(count int) int { return g.random.IntN(1 + g.random.In
 
 // arrive begins the next of so many applications, and now and then some trouble.
 func (g *Generator) arrive(remaining int) {
+	// Masters alone could fill a small cluster, and wait for their workers for ever.
+	if len(g.jobs)+len(g.State.Issued) >= 4*g.options.Nodes {
+		g.after(g.upTo(g.options.TaskMs), func() { g.arrive(remaining) })
+		return
+	}
 	g.newJob()
 	switch {
 	case g.chance(1):
