@@ -144,15 +144,15 @@ func (s setting) acl(everyone bool) *api.Acl {
 	return &api.Acl{Everyone: acl.Everyone, Users: sortedSet(acl.Users), Groups: sortedSet(acl.Groups)}
 }
 
+// unionACL keeps the names beside "*", which under token authentication makes nobody an administrator.
 func unionACL(lists ...*api.Acl) *api.Acl {
 	var users, groups []string
+	everyone := false
 	for _, acl := range lists {
-		if acl.GetEveryone() {
-			return &api.Acl{Everyone: true}
-		}
+		everyone = everyone || acl.GetEveryone()
 		users, groups = append(users, acl.GetUsers()...), append(groups, acl.GetGroups()...)
 	}
-	return &api.Acl{Users: sortedSet(users), Groups: sortedSet(groups)}
+	return &api.Acl{Everyone: everyone, Users: sortedSet(users), Groups: sortedSet(groups)}
 }
 
 func sortedSet(names []string) []string {

@@ -23,10 +23,28 @@ func (c *Core) RefreshConfig(user User, next *api.Config) ([]string, error) {
 	if err := config.CheckRefresh(c.state.Config, next, c.busyQueues()); err != nil {
 		return nil, invalid("%v", err)
 	}
+	for _, app := range c.state.SortedApps() {
+		if queue := app.Record.GetQueue(); !app.Finished() && canBeLeaf(c.state.Config.GetRoot(), queue) && !canBeLeaf(next.GetRoot(), queue) {
+			return nil, invalid("%s cannot become a parent, or come under a leaf, while it has applications; move or end them first", queue)
+		}
+	}
 	if _, err := c.state.Names().With(next.GetResourceTypes()); err != nil {
 		return nil, err
 	}
 	return c.setConfig(userActor(user), api.Cause_CAUSE_REQUEST, next), nil
+}
+
+// canBeLeaf covers the queues that were made on demand, which no comparison of two configurations can see.
+func canBeLeaf(queue *api.QueueConfig, path string) bool {
+	if queue.GetPath() == path || !queue.GetParent() {
+		return queue.GetPath() == path && !queue.GetParent()
+	}
+	for _, child := range queue.GetChildren() {
+		if strings.HasPrefix(path+".", child.GetPath()+".") {
+			return canBeLeaf(child, path)
+		}
+	}
+	return true
 }
 
 // busyQueues returns a test of whether a queue, or one below it, has unfinished applications.

@@ -39,6 +39,9 @@ func (c *Core) RegisterMaster(id cluster.AttemptID, request *api.RegisterMasterR
 	if err != nil {
 		return nil, err
 	}
+	if app.Attempt().GetState() == api.AttemptState_ATTEMPT_STATE_SCHEDULED {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_ATTEMPT_ENDED, "%s has no container yet, so this master is not its own and must exit", id)
+	}
 	if err := checkLengths(field{"the host", request.GetHost(), maxWordBytes}, field{"the tracking URL", request.GetTrackingUrl(), maxNameBytes}); err != nil {
 		return nil, err
 	}

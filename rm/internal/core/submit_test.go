@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
@@ -108,4 +109,21 @@ func TestAConfigurationLargerThanACommitTakesEffectWithItsLastEvent(t *testing.T
 	require.Greater(t, len(b.log), before+2)
 	require.True(t, proto.Equal(config.Default().Cluster, b.replay(len(b.log)-1).Config))
 	require.True(t, proto.Equal(large, b.replay(len(b.log)).Config))
+}
+
+func TestABusyQueueMadeOnDemandCannotBeDeclaredAParent(t *testing.T) {
+	fair := func(queues string) *api.Config {
+		loaded, err := config.LoadFS(fstest.MapFS{"fair-scheduler.xml": {Data: []byte("<allocations>" + queues + "</allocations>")}})
+		require.NoError(t, err)
+		return loaded.Cluster
+	}
+	b := newBench(t, fair(""))
+	b.submit(u1, &api.Submission{Queue: "c"})
+	b.submit(u1, &api.Submission{Queue: "d.e"})
+	for _, queues := range []string{`<queue name="c" type="parent"/>`, `<queue name="d"/>`} {
+		_, err := b.RefreshConfig(admin, fair(queues))
+		requireKind(t, api.ErrorKind_ERROR_KIND_INVALID, err, "while it has applications")
+	}
+	_, err := b.RefreshConfig(admin, fair(`<queue name="c"/><queue name="d" type="parent"/>`))
+	require.NoError(t, err)
 }
