@@ -1,0 +1,145 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/explain"
+	"github.com/clew/clew/rm/internal/core"
+	"github.com/clew/clew/rm/internal/leader"
+)
+
+// report returns an application, live or long over, as of all that has been acknowledged.
+func (s *Server) report(ctx context.Context, term *leader.Term, id cluster.AppID) (*api.ApplicationReport, error) {
+	if err := s.caughtUp(ctx, term); err != nil {
+		return nil, err
+	}
+	report, err := s.Projections.Report(id, s.Candidate.Clock.NowMs())
+	if err == nil {
+		addFromBoard(term.Board, id, report)
+	}
+	return report, err
+}
+
+func addFromBoard(board *leader.Board, id cluster.AppID, report *api.ApplicationReport) {
+	if cluster.Finished(report.GetApplication()) {
+		report.Progress = 1
+		return
+	}
+	report.Progress = board.Progress(id)
+	if wait := board.Wait(id); wait != nil {
+		report.Diagnostics = explain.Wait(wait)
+	}
+}
+
+// viewing is an application, and what its caller may see of it.
+type viewing struct {
+	term   *leader.Term
+	id     cluster.AppID
+	report *api.ApplicationReport
+	// denied is nil if the caller may see what the application said and did, and not only that it exists.
+	denied error
+}
+
+// view looks an application up for a user, or for its own master.
+func (s *Server) view(ctx context.Context, idText string) (viewing, error) {
+	id, err := cluster.ParseAppID(idText)
+	if err != nil {
+		return viewing{}, err
+	}
+	if term, attempt, err := s.master(ctx); attempt.App == id && callerOf(ctx).kind == api.TokenKind_TOKEN_KIND_MASTER {
+		if err != nil {
+			return viewing{}, err
+		}
+		report, err := s.report(ctx, term, id)
+		return viewing{term: term, id: id, report: report}, err
+	}
+	term, user, err := s.user(ctx)
+	if err != nil {
+		return viewing{}, err
+	}
+	report, err := s.report(ctx, term, id)
+	if err != nil {
+		return viewing{}, err
+	}
+	v := viewing{term: term, id: id, report: report}
+	if !core.MayView(term.Config(), report.GetApplication(), user) {
+		v.denied = core.Denied(report.GetApplication(), user, "view")
+	}
+	return v, nil
+}
+
+// viewWhole is view for a caller who must be allowed to see everything.
+func (s *Server) viewWhole(ctx context.Context, idText string) (viewing, error) {
+	v, err := s.view(ctx, idText)
+	return v, cmp.Or(err, v.denied)
+}
+
+// redact takes out what may quote an application's own output.
+func redact(report *api.ApplicationReport) {
+	app := report.GetApplication()
+	if cluster.Finished(app) {
+		report.Diagnostics = ""
+	}
+	app.Diagnostics, app.FirstFailure = "", nil
+	for _, attempt := range app.GetAttempts() {
+		attempt.Diagnostics, attempt.MasterExit = "", nil
+	}
+}
+
+func (s clientService) GetApplication(ctx context.Context, r *connect.Request[api.GetApplicationRequest]) (*connect.Response[api.GetApplicationResponse], error) {
+	v, err := s.view(ctx, r.Msg.GetApplicationId())
+	if v.denied != nil {
+		redact(v.report)
+	}
+	return respond(&api.GetApplicationResponse{Report: v.report}, err)
+}
+
+func (s clientService) ListApplications(ctx context.Context, r *connect.Request[api.ListApplicationsRequest]) (*connect.Response[api.ListApplicationsResponse], error) {
+	term, user, err := s.reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.Projections.ListApplications(r.Msg, s.Candidate.Clock.NowMs())
+	for _, report := range page.GetReports() {
+		id, _ := cluster.ParseAppID(report.GetApplication().GetId())
+		addFromBoard(term.Board, id, report)
+		if !core.MayView(term.Config(), report.GetApplication(), user) {
+			redact(report)
+		}
+	}
+	return respond(page, err)
+}
+
+func (s clientService) ListContainers(ctx context.Context, r *connect.Request[api.ListContainersRequest]) (*connect.Response[api.ListContainersResponse], error) {
+	if _, err := s.viewWhole(ctx, r.Msg.GetApplicationId()); err != nil {
+		return nil, err
+	}
+	return respond(s.Projections.ListContainers(r.Msg))
+}
+
+func (s clientService) ExplainApplication(ctx context.Context, r *connect.Request[api.ExplainApplicationRequest]) (*connect.Response[api.ExplainApplicationResponse], error) {
+	v, err := s.viewWhole(ctx, r.Msg.GetApplicationId())
+	if err != nil {
+		return nil, err
+	}
+	response := &api.ExplainApplicationResponse{Report: v.report}
+	if wait := v.term.Board.Wait(v.id); wait != nil && !cluster.Finished(v.report.GetApplication()) {
+		response.Wait = wait
+		s.Projections.View(func(state *cluster.State) { response.Holders = explain.Holders(state, v.id, wait) })
+	}
+	response.Lines = explain.Application(v.report, response.GetWait(), response.GetHolders())
+	return connect.NewResponse(response), nil
+}
+
+func (s clientService) GetTrace(ctx context.Context, r *connect.Request[api.GetTraceRequest]) (*connect.Response[api.GetTraceResponse], error) {
+	v, err := s.viewWhole(ctx, r.Msg.GetApplicationId())
+	if err != nil {
+		return nil, err
+	}
+	return respond(&api.GetTraceResponse{Trace: &api.Trace{ApplicationId: v.id.String()}}, nil)
+}

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/api/apiconnect"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/rpc"
+)
+
+// nodeTokenLifetime allows for a node whose clock is well ahead.
+const nodeTokenLifetime = time.Hour
+
+// ReadLog fetches from the container's node, so that users need no token for nodes and no route to them.
+func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadLogRequest], stream *connect.ServerStream[api.ReadLogResponse]) error {
+	id, err := cluster.ParseContainerID(r.Msg.GetContainerId())
+	if err != nil {
+		return err
+	}
+	if _, err := s.viewWhole(ctx, id.Attempt.App.String()); err != nil {
+		return err
+	}
+	container, err := s.Projections.Container(id)
+	if err != nil {
+		return err
+	}
+	var url string
+	var usable bool
+	s.Projections.View(func(state *cluster.State) {
+		if node := state.Nodes[cluster.NodeID(container.GetNodeId())]; node != nil {
+			url, usable = node.Record.GetSpec().GetUrl(), node.Usable()
+		}
+	})
+	if !usable {
+		// Whatever listens at that address now is not shown a token.
+		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
+			"the logs of %s are on node %s, which has left the cluster; start its node manager again to read them", id, container.GetNodeId())
+	}
+	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Key.ForNode(container.GetNodeId()).Sign(&api.Claims{
+		Kind: api.TokenKind_TOKEN_KIND_MANAGER_AT_NODE, ExpiresMs: time.Now().Add(nodeTokenLifetime).UnixMilli(),
+	})})
+	if err != nil {
+		return err
+	}
+	defer peer.Close()
+	pieces, err := rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient).ReadLog(ctx, connect.NewRequest(r.Msg))
+	if err != nil {
+		return fromNodeWire(ctx, container, err)
+	}
+	defer func() { _ = pieces.Close() }()
+	for pieces.Receive() {
+		if err := stream.Send(pieces.Msg()); err != nil {
+			return err
+		}
+	}
+	return fromNodeWire(ctx, container, pieces.Err())
+}
+
+// fromNodeWire keeps a node that does not answer from looking like a manager that does not.
+func fromNodeWire(ctx context.Context, container *api.Container, err error) error {
+	if err = rpc.FromWire(ctx, err); api.Retryable(err) {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the logs of %s are on node %s, which does not answer: %v", container.GetId(), container.GetNodeId(), err)
+	}
+	return err
+}

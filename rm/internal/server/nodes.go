@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/rm/internal/core"
+	"github.com/clew/clew/rm/internal/leader"
+)
+
+type nodeService struct{ *Server }
+
+// fromNode runs a node's command.
+func fromNode[Request proto.Message, Response any](ctx context.Context, s *Server, request Request,
+	decide func(*core.Core, Request) (*Response, error),
+) (*connect.Response[Response], error) {
+	term, err := s.node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return respond(leader.Do(ctx, term, request, func(c *core.Core) (*Response, error) { return decide(c, request) }))
+}
+
+func (s nodeService) RegisterNode(ctx context.Context, r *connect.Request[api.RegisterNodeRequest]) (*connect.Response[api.RegisterNodeResponse], error) {
+	return fromNode(ctx, s.Server, r.Msg, (*core.Core).RegisterNode)
+}
+
+func (s nodeService) ReportTransitions(ctx context.Context, r *connect.Request[api.ReportTransitionsRequest]) (*connect.Response[api.ReportTransitionsResponse], error) {
+	return fromNode(ctx, s.Server, r.Msg, (*core.Core).ReportTransitions)
+}
+
+func (s nodeService) UnregisterNode(ctx context.Context, r *connect.Request[api.UnregisterNodeRequest]) (*connect.Response[api.UnregisterNodeResponse], error) {
+	return fromNode(ctx, s.Server, r.Msg, (*core.Core).UnregisterNode)
+}
+
+func (s nodeService) Heartbeat(ctx context.Context, r *connect.Request[api.HeartbeatRequest]) (*connect.Response[api.HeartbeatResponse], error) {
+	term, err := s.node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id, heartbeatMs := cluster.NodeID(r.Msg.GetNodeId()), core.HeartbeatMs(term.Config())
+	response, heard, err := leader.Listen(ctx, term, r.Msg, leader.Listening[*api.HeartbeatResponse]{
+		Subject: leader.Subject{Node: id}, Patience: time.Duration(heartbeatMs) * time.Millisecond,
+		First: func(c *core.Core) (*api.HeartbeatResponse, error) {
+			response, err := c.Heartbeat(r.Msg)
+			if err == nil {
+				term.Board.SetHeard(id, s.Candidate.Clock.NowMs())
+			}
+			return response, err
+		},
+		Again: func(c *core.Core) (*api.HeartbeatResponse, error) { return c.Orders(r.Msg) },
+		Empty: func(response *api.HeartbeatResponse) bool { return len(response.GetOrders()) == 0 },
+	})
+	if !heard {
+		response = &api.HeartbeatResponse{HeartbeatMs: heartbeatMs}
+	}
+	return respond(response, err)
+}
