@@ -129,6 +129,7 @@ linters:
             - github.com/clew/clew/internal/version
             - github.com/clew/clew/projections
             - github.com/clew/clew/telemetry
+            - github.com/clew/clew/client
             - github.com/clew/clew/rm
         pure-decisions:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "${base-path}/internal/cluster/**", "!$test"]
