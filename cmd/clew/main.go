@@ -5,9 +5,20 @@ import (
 	"context"
 	"os"
 
+	"github.com/clew/clew/am/shell"
 	"github.com/clew/clew/internal/cli"
+	"github.com/clew/clew/nm"
 )
 
 func main() {
+	// clew starts these two itself. They come first, because every job waits for them.
+	if len(os.Args) > 1 {
+		switch os.Args[1] {
+		case "nm-supervisor":
+			os.Exit(nm.SupervisorMain(os.Args[2:]))
+		case "shell-master":
+			os.Exit(shell.Main(context.Background(), os.Args[2:]))
+		}
+	}
 	os.Exit(cli.Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,11 +20,14 @@ import (
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/rm"
 )
 
 const (
-	defaultManager = "http://127.0.0.1:8088"
+	defaultManager = "http://" + rm.DefaultListen
 	adminTokenName = "admin.token"
+	// restartPatience is how long a job is followed with no manager. Its containers outlive any outage.
+	restartPatience = time.Hour
 )
 
 // connection is the flags by which a command finds a manager and says who calls.
@@ -58,16 +62,31 @@ func (c *connection) options() (client.Options, error) {
 
 // with runs a command's work with a client.
 func (c *connection) with(work func(*client.Client) error) error {
+	return c.withBoth(func(manager, _ *client.Client) error { return work(manager) })
+}
+
+// withBoth also gives a client that outlasts a manager's restart, for use once the first has found one.
+func (c *connection) withBoth(work func(manager, patient *client.Client) error) error {
 	options, err := c.options()
 	if err != nil {
 		return err
 	}
+	return c.withTokenHint(withClients(options, work))
+}
+
+func withClients(options client.Options, work func(manager, patient *client.Client) error) error {
 	manager, err := client.New(options)
 	if err != nil {
 		return err
 	}
 	defer manager.Close()
-	return c.withTokenHint(work(manager))
+	options.Patience, options.StreamPatience = restartPatience, restartPatience
+	patient, err := client.New(options)
+	if err != nil {
+		return err
+	}
+	defer patient.Close()
+	return work(manager, patient)
 }
 
 // withTokenHint says where a token comes from, if one was refused and the user named none.

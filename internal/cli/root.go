@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clew/clew/internal/text"
+	"github.com/clew/clew/internal/version"
 )
 
 // Main runs a command line and returns its exit status.
@@ -36,7 +37,7 @@ func newRootCommand() *cobra.Command {
 		Example: `  clew run --local -n 4 -- hostname    # try it, with nothing set up
   clew up                              # start a cluster on this machine
   clew usage --by user --since 7d`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -50,9 +51,9 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Starting and running:", newTokenCommand())
-	group("Asking the log:", newExplainCommand(), newUsageCommand(), newStateCommand())
-	group("As in YARN:", newApplicationCommand(), newNodeCommand(), newQueueCommand(), newRMAdminCommand())
+	group("Starting and running:", newRunCommand(), newUpCommand(), newRMCommand(), newNMCommand(), newTokenCommand())
+	group("Asking the log:", newExplainCommand(), newTraceCommand(), newEventsCommand(), newUsageCommand(), newStateCommand())
+	group("As in YARN:", newApplicationCommand(), newLogsCommand(), newNodeCommand(), newQueueCommand(), newRMAdminCommand())
 	root.AddCommand(newConfigCommand(), newVersionCommand())
 	return root
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/cli/render"
 	"github.com/clew/clew/internal/cli/when"
+	"github.com/clew/clew/projections"
 )
 
 func newStateCommand() *cobra.Command {
@@ -23,18 +26,25 @@ func newStateCommand() *cobra.Command {
 		Args: noArguments,
 	}
 	at := command.Flags().String("at", "", "a slot's number, or a `TIME`: RFC 3339, a date, or an age such as 2h or 7d")
-	asJSON, connection := addJSONFlag(command), addConnectionFlags(command)
+	asJSON, log, connection := addJSONFlag(command), addLogFlags(command), addConnectionFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		request, err := stateRequest(*at, time.Now())
 		if err != nil {
 			return err
 		}
 		var state *api.State
-		err = connection.with(func(manager *client.Client) error {
-			response, err := manager.GetState(command.Context(), request)
-			state = response.GetState()
-			return err
-		})
+		switch {
+		case log.given() && connection.managers != "":
+			err = errors.New("--data and --kafka read the log with no manager; give one of them or --rm")
+		case log.given():
+			state, err = stateFromLog(command.Context(), log, request)
+		default:
+			err = connection.with(func(manager *client.Client) error {
+				response, err := manager.GetState(command.Context(), request)
+				state = response.GetState()
+				return err
+			})
+		}
 		if err != nil {
 			return err
 		}
@@ -48,6 +58,19 @@ func newStateCommand() *cobra.Command {
 		return write(command, summary)
 	}
 	return command
+}
+
+func stateFromLog(ctx context.Context, log *logFlags, request *api.GetStateRequest) (*api.State, error) {
+	store, err := openLog(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = store.Close() }()
+	state, _, err := projections.StateAt(ctx, store, request)
+	if err != nil {
+		return nil, err
+	}
+	return state.Export(), nil
 }
 
 func stateRequest(at string, now time.Time) (*api.GetStateRequest, error) {

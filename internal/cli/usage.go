@@ -42,6 +42,9 @@ func newUsageCommand() *cobra.Command {
 		}
 		return connection.with(func(manager *client.Client) error {
 			usage, err := manager.GetUsage(command.Context(), &api.GetUsageRequest{By: group, SinceMs: sinceMs, UntilMs: untilMs})
+			if folded := usage.GetFoldedRows(); folded > 0 {
+				warn(command, "the last row sums the %d smallest; a shorter period has fewer", folded)
+			}
 			switch {
 			case err != nil:
 				return err

@@ -3,20 +3,13 @@ package cli
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clew/clew/internal/cli/render"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/version"
 )
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
 
 func newVersionCommand() *cobra.Command {
 	command := &cobra.Command{Use: "version", Short: "Print the version", Args: noArguments}
@@ -27,9 +20,9 @@ func newVersionCommand() *cobra.Command {
 				Version      string `json:"version"`
 				FeatureLevel int    `json:"featureLevel"`
 				Go           string `json:"go"`
-			}{version(), cluster.FeatureLevel, runtime.Version()})
+			}{version.String(), cluster.FeatureLevel, runtime.Version()})
 		}
-		return write(command, fmt.Sprintf("clew %s, feature level %d, built with %s\n", version(), cluster.FeatureLevel, runtime.Version()))
+		return write(command, fmt.Sprintf("clew %s, feature level %d, built with %s\n", version.String(), cluster.FeatureLevel, runtime.Version()))
 	}
 	return command
 }

@@ -15,7 +15,7 @@ const maxSummaryRows = 50
 // State summarizes a cluster: its totals, its nodes and its live applications.
 func State(from *api.State) (string, error) {
 	if from.GetCluster().GetSlot() == 0 {
-		return "Slot 0: the cluster did not exist yet.\n", nil
+		return "The log is empty.\n", nil
 	}
 	state, err := cluster.Restore(from)
 	if err != nil {

@@ -138,7 +138,7 @@ func LogTail(container *api.Container, file string) string {
 	end := "End of LogType:" + text.Line(file)
 	stars := strings.Repeat("*", len(end)+50)
 	if container.GetEndedMs() == 0 {
-		end += ".This log file belongs to a running container (" + container.GetId() + ") and so may not be complete."
+		return end + ".This log file belongs to a running container (" + container.GetId() + ") and so may not be complete.\n" + stars + "\n\n\n"
 	}
 	return "\n" + end + "\n" + stars + "\n\n"
 }
