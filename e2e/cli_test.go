@@ -172,7 +172,7 @@ func TestRunShowsLiveProgressOnATerminal(t *testing.T) {
 		left = append(left, parts[len(parts)-1])
 	}
 	require.Subset(t, left, []string{"before 0", "before 1"})
-	require.NotContains(t, strings.Join(left, "\n"), "running")
+	require.NotContains(t, strings.Join(left, "\n"), "/2 done")
 	require.Equal(t, api.ApplicationState_APPLICATION_STATE_KILLED, c.awaitClosed(applicationID.FindString(screen.String())).GetState())
 }
 
@@ -319,7 +319,7 @@ func TestStateIsReadFromKafkaWithNoManager(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	c := up(t)
-	unknown := c.detach("--", "true") + "99"
+	unknown := strings.TrimSuffix(c.detach("--", "true"), "0001") + "9999"
 	nobody := fmt.Sprintf("127.0.0.1:%d", testpeer.FreePort(t))
 
 	c.refused("a task of 9000 MB, 1 vcore is above the maximum allocation of 8192 MB", "run", "--memory", "9000", "--", "true")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/term"
 
@@ -27,6 +28,7 @@ type Console struct {
 	stdoutLine, stderrLine **lineWriter
 	live                   bool
 	progress               string // What the last line of the terminal shows now.
+	lastNote               atomic.Pointer[string]
 }
 
 // NewConsole draws progress if stderr is a terminal.
@@ -64,9 +66,12 @@ func sameFile(a, b io.Writer) bool {
 	return len(infos) == 2 && os.SameFile(infos[0], infos[1])
 }
 
-// Note prints a message of clew's own on standard error.
+// Note prints a message of clew's own on standard error, unless it repeats the one before.
 func (c *Console) Note(format string, args ...any) {
-	_ = c.write(c.lines("stderr"), []byte(text.Lines(fmt.Sprintf(format, args...))+"\n")) // There is nowhere else to complain.
+	note := text.Lines(fmt.Sprintf(format, args...)) + "\n"
+	if last := c.lastNote.Swap(&note); last == nil || *last != note {
+		_ = c.write(c.lines("stderr"), []byte(note)) // There is nowhere else to complain.
+	}
 }
 
 // Write makes the console a place for a logger's lines.

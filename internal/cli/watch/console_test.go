@@ -34,9 +34,9 @@ func TestOneTasksBytesPassUnchanged(t *testing.T) {
 	var stdout bytes.Buffer
 	console := NewConsole(&stdout, io.Discard)
 	task, piece := console.lines("stdout"), strings.Repeat("\x1b\xff\x00\r", 1<<18)
-	for range 20 {
+	for i := range 20 {
 		put(t, task, piece)
-		console.Note("a note")
+		console.Note("note %d", i)
 		require.LessOrEqual(t, len(task.held), maxLineBytes)
 	}
 	require.NoError(t, task.flush())
@@ -50,6 +50,7 @@ func TestNoteStartsItsOwnLineWhereBothStreamsShareAFile(t *testing.T) {
 	task := console.lines("stdout")
 	put(t, task, "no line break")
 	require.NoError(t, task.flush())
+	console.Note("name: %s", "\x1b[2J")
 	console.Note("name: %s", "\x1b[2J")
 	require.NoError(t, file.Close())
 	content, err := os.ReadFile(file.Name())
