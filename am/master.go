@@ -30,7 +30,7 @@ const (
 	// callTimeout is longer than a server waits for its disk or its log.
 	callTimeout = 10 * time.Second
 	// pollTimeout adds the ten seconds for which the manager may hold AwaitNotices.
-	pollTimeout = callTimeout + 10 * time.Second
+	pollTimeout = callTimeout + 10*time.Second
 	// defaultNodePatience outlasts a node manager's restart.
 	defaultNodePatience = 15 * time.Second
 )
