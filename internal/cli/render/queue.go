@@ -24,7 +24,7 @@ func QueueList(queues []*api.QueueStatus) string {
 func QueueStatus(queue, parent *api.QueueStatus) string {
 	path := queue.GetPath()
 	var out fields
-	fmt.Fprintf(&out, "Queue Information : \nQueue Name : %s\nQueue Path : %s\n", text.Line(path[strings.LastIndexByte(path, '.')+1:]), text.Line(path))
+	_, _ = fmt.Fprintf(&out, "Queue Information : \nQueue Name : %s\nQueue Path : %s\n", text.Line(path[strings.LastIndexByte(path, '.')+1:]), text.Line(path))
 	out.add("State", queue.GetState())
 	out.add("Capacity", percent(queue.GetGuaranteed(), parent.GetGuaranteed()))
 	out.add("Current Capacity", percent(queue.GetUsed(), queue.GetGuaranteed()))

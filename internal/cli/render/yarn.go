@@ -67,7 +67,7 @@ func ApplicationRow(report *api.ApplicationReport) string {
 type fields struct{ strings.Builder }
 
 func (f *fields) add(name string, value any) {
-	fmt.Fprintf(f, "\t%s : %s\n", name, text.Line(fmt.Sprint(value)))
+	_, _ = fmt.Fprintf(f, "\t%s : %s\n", name, text.Line(fmt.Sprint(value)))
 }
 
 // ApplicationStatus is the report of `application -status`.
@@ -103,7 +103,7 @@ func ApplicationStatus(report *api.ApplicationReport) string {
 	out.add("Unmanaged Application", submission.GetUnmanaged())
 	out.add("Application Node Label Expression", cmp.Or(app.GetLabel(), "<Not set>"))
 	out.add("AM container Node Label Expression", cmp.Or(submission.GetMasterLabel(), app.GetLabel(), noLabel))
-	fmt.Fprintf(&out, "\tTimeoutType : LIFETIME\tExpiryTime : %s\tRemainingTime : %dseconds\n\n", expiry, remaining)
+	_, _ = fmt.Fprintf(&out, "\tTimeoutType : LIFETIME\tExpiryTime : %s\tRemainingTime : %dseconds\n\n", expiry, remaining)
 	return out.String()
 }
 
