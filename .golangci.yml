@@ -17,11 +17,12 @@ linters:
             - github.com/clew/clew/api
         foundations:
           list-mode: lax
-          files: ["${base-path}/eventlog/**", "${base-path}/internal/auth/**", "${base-path}/internal/cluster/**", "${base-path}/internal/config/**", "${base-path}/internal/explain/**", "${base-path}/internal/hadoop/conf/**", "${base-path}/internal/rpc/**", "${base-path}/internal/testlog/**", "${base-path}/internal/testpeer/**", "${base-path}/internal/text/**", "${base-path}/internal/version/**"]
+          files: ["${base-path}/eventlog/**", "${base-path}/internal/audit/**", "${base-path}/internal/auth/**", "${base-path}/internal/backup/**", "${base-path}/internal/kafkaconf/**", "${base-path}/internal/remotelog/**", "${base-path}/internal/cluster/**", "${base-path}/internal/config/**", "${base-path}/internal/explain/**", "${base-path}/internal/hadoop/conf/**", "${base-path}/internal/rpc/**", "${base-path}/internal/testlog/**", "${base-path}/internal/testpeer/**", "${base-path}/internal/text/**", "${base-path}/internal/version/**"]
           deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
           allow:
             - github.com/clew/clew/api
             - github.com/clew/clew/eventlog
+            - github.com/clew/clew/internal/audit
             - github.com/clew/clew/internal/auth
             - github.com/clew/clew/internal/cluster
             - github.com/clew/clew/internal/config
@@ -117,6 +118,9 @@ linters:
           allow:
             - github.com/clew/clew/api
             - github.com/clew/clew/eventlog
+            - github.com/clew/clew/internal/audit
+            - github.com/clew/clew/internal/backup
+            - github.com/clew/clew/internal/kafkaconf
             - github.com/clew/clew/internal/auth
             - github.com/clew/clew/internal/cluster
             - github.com/clew/clew/internal/config

@@ -199,6 +199,372 @@ func (x *GetServiceStateResponse) GetNotReady() string {
 	return ""
 }
 
+type DescribeLogRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeLogRequest) Reset() {
+	*x = DescribeLogRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeLogRequest) ProtoMessage() {}
+
+func (x *DescribeLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeLogRequest.ProtoReflect.Descriptor instead.
+func (*DescribeLogRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+type DescribeLogResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Other producers can write to it, as on Kafka.
+	Shared bool `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The offset after the last record.
+	EndOffset     int64 `protobuf:"varint,3,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeLogResponse) Reset() {
+	*x = DescribeLogResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeLogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeLogResponse) ProtoMessage() {}
+
+func (x *DescribeLogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeLogResponse.ProtoReflect.Descriptor instead.
+func (*DescribeLogResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DescribeLogResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DescribeLogResponse) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *DescribeLogResponse) GetEndOffset() int64 {
+	if x != nil {
+		return x.EndOffset
+	}
+	return 0
+}
+
+type ReadRecordsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Offset int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// About how much to return, up to 128 KiB. A larger record comes alone.
+	MaxBytes int32 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// At the end of the log, wait a few seconds for a record.
+	Wait          bool `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadRecordsRequest) Reset() {
+	*x = ReadRecordsRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadRecordsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadRecordsRequest) ProtoMessage() {}
+
+func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadRecordsRequest.ProtoReflect.Descriptor instead.
+func (*ReadRecordsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReadRecordsRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ReadRecordsRequest) GetMaxBytes() int32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *ReadRecordsRequest) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+// Record is a commit, a repeat of one, the loser of a race, or another producer's bytes.
+type Record struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Offset int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Value  []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// It landed at the offset that its writer expected.
+	AsExpected    bool `protobuf:"varint,3,opt,name=as_expected,json=asExpected,proto3" json:"as_expected,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Record) Reset() {
+	*x = Record{}
+	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Record) ProtoMessage() {}
+
+func (x *Record) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Record.ProtoReflect.Descriptor instead.
+func (*Record) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Record) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Record) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Record) GetAsExpected() bool {
+	if x != nil {
+		return x.AsExpected
+	}
+	return false
+}
+
+// ReadRecordsResponse is empty at the end of the log.
+type ReadRecordsResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// The offset is past the end.
+	Ahead bool `protobuf:"varint,2,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// Why the record at the offset cannot be read.
+	Damage        string `protobuf:"bytes,3,opt,name=damage,proto3" json:"damage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadRecordsResponse) Reset() {
+	*x = ReadRecordsResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadRecordsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadRecordsResponse) ProtoMessage() {}
+
+func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadRecordsResponse.ProtoReflect.Descriptor instead.
+func (*ReadRecordsResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReadRecordsResponse) GetRecords() []*Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ReadRecordsResponse) GetAhead() bool {
+	if x != nil {
+		return x.Ahead
+	}
+	return false
+}
+
+func (x *ReadRecordsResponse) GetDamage() string {
+	if x != nil {
+		return x.Damage
+	}
+	return ""
+}
+
+type ListUploadsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUploadsRequest) Reset() {
+	*x = ListUploadsRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUploadsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUploadsRequest) ProtoMessage() {}
+
+func (x *ListUploadsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUploadsRequest.ProtoReflect.Descriptor instead.
+func (*ListUploadsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+type ListUploadsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a SHA-256 in lower-case hexadecimal.
+	Digests       []string `protobuf:"bytes,1,rep,name=digests,proto3" json:"digests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUploadsResponse) Reset() {
+	*x = ListUploadsResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUploadsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUploadsResponse) ProtoMessage() {}
+
+func (x *ListUploadsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUploadsResponse.ProtoReflect.Descriptor instead.
+func (*ListUploadsResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListUploadsResponse) GetDigests() []string {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
 var File_clew_v1_admin_proto protoreflect.FileDescriptor
 
 const file_clew_v1_admin_proto_rawDesc = "" +
@@ -211,10 +577,35 @@ const file_clew_v1_admin_proto_rawDesc = "" +
 	"\x16GetServiceStateRequest\"N\n" +
 	"\x17GetServiceStateResponse\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\bR\x06active\x12\x1b\n" +
-	"\tnot_ready\x18\x02 \x01(\tR\bnotReady2\xb4\x01\n" +
+	"\tnot_ready\x18\x02 \x01(\tR\bnotReady\"\x14\n" +
+	"\x12DescribeLogRequest\"`\n" +
+	"\x13DescribeLogResponse\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06shared\x18\x02 \x01(\bR\x06shared\x12\x1d\n" +
+	"\n" +
+	"end_offset\x18\x03 \x01(\x03R\tendOffset\"]\n" +
+	"\x12ReadRecordsRequest\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\x05R\bmaxBytes\x12\x12\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\"W\n" +
+	"\x06Record\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1f\n" +
+	"\vas_expected\x18\x03 \x01(\bR\n" +
+	"asExpected\"n\n" +
+	"\x13ReadRecordsResponse\x12)\n" +
+	"\arecords\x18\x01 \x03(\v2\x0f.clew.v1.RecordR\arecords\x12\x14\n" +
+	"\x05ahead\x18\x02 \x01(\bR\x05ahead\x12\x16\n" +
+	"\x06damage\x18\x03 \x01(\tR\x06damage\"\x14\n" +
+	"\x12ListUploadsRequest\"/\n" +
+	"\x13ListUploadsResponse\x12\x18\n" +
+	"\adigests\x18\x01 \x03(\tR\adigests2\x92\x03\n" +
 	"\fAdminService\x12N\n" +
 	"\rRefreshQueues\x12\x1d.clew.v1.RefreshQueuesRequest\x1a\x1e.clew.v1.RefreshQueuesResponse\x12T\n" +
-	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponseB#Z!github.com/clew/clew/apib\x06proto3"
+	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12H\n" +
+	"\vDescribeLog\x12\x1b.clew.v1.DescribeLogRequest\x1a\x1c.clew.v1.DescribeLogResponse\x12H\n" +
+	"\vReadRecords\x12\x1b.clew.v1.ReadRecordsRequest\x1a\x1c.clew.v1.ReadRecordsResponse\x12H\n" +
+	"\vListUploads\x12\x1b.clew.v1.ListUploadsRequest\x1a\x1c.clew.v1.ListUploadsResponseB#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_admin_proto_rawDescOnce sync.Once
@@ -228,23 +619,37 @@ func file_clew_v1_admin_proto_rawDescGZIP() []byte {
 	return file_clew_v1_admin_proto_rawDescData
 }
 
-var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_clew_v1_admin_proto_goTypes = []any{
 	(*RefreshQueuesRequest)(nil),    // 0: clew.v1.RefreshQueuesRequest
 	(*RefreshQueuesResponse)(nil),   // 1: clew.v1.RefreshQueuesResponse
 	(*GetServiceStateRequest)(nil),  // 2: clew.v1.GetServiceStateRequest
 	(*GetServiceStateResponse)(nil), // 3: clew.v1.GetServiceStateResponse
+	(*DescribeLogRequest)(nil),      // 4: clew.v1.DescribeLogRequest
+	(*DescribeLogResponse)(nil),     // 5: clew.v1.DescribeLogResponse
+	(*ReadRecordsRequest)(nil),      // 6: clew.v1.ReadRecordsRequest
+	(*Record)(nil),                  // 7: clew.v1.Record
+	(*ReadRecordsResponse)(nil),     // 8: clew.v1.ReadRecordsResponse
+	(*ListUploadsRequest)(nil),      // 9: clew.v1.ListUploadsRequest
+	(*ListUploadsResponse)(nil),     // 10: clew.v1.ListUploadsResponse
 }
 var file_clew_v1_admin_proto_depIdxs = []int32{
-	0, // 0: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
-	2, // 1: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
-	1, // 2: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
-	3, // 3: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	7,  // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
+	0,  // 1: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
+	2,  // 2: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
+	4,  // 3: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
+	6,  // 4: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
+	9,  // 5: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
+	1,  // 6: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
+	3,  // 7: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
+	5,  // 8: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
+	8,  // 9: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
+	10, // 10: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
+	6,  // [6:11] is the sub-list for method output_type
+	1,  // [1:6] is the sub-list for method input_type
+	1,  // [1:1] is the sub-list for extension type_name
+	1,  // [1:1] is the sub-list for extension extendee
+	0,  // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_admin_proto_init() }
@@ -258,7 +663,7 @@ func file_clew_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_admin_proto_rawDesc), len(file_clew_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

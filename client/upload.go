@@ -95,6 +95,10 @@ func (c *Client) fileRequest(ctx context.Context, method, sum string, body io.Re
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
+	return refusal(response)
+}
+
+func refusal(response *http.Response) error {
 	kind, known := refusalKinds[response.StatusCode]
 	if !known {
 		kind = api.ErrorKind_ERROR_KIND_INVALID
@@ -103,5 +107,5 @@ func (c *Client) fileRequest(ctx context.Context, method, sum string, body io.Re
 	if message := strings.TrimSpace(strings.ToValidUTF8(string(words), "?")); message != "" {
 		return api.Errorf(kind, "%s", message)
 	}
-	return api.Errorf(kind, "the upload was answered with %s", response.Status)
+	return api.Errorf(kind, "the request for a file was answered with %s", response.Status)
 }

@@ -16,8 +16,10 @@ import (
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/internal/auth"
+	"github.com/clew/clew/internal/backup"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/config"
+	"github.com/clew/clew/internal/kafkaconf"
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/internal/version"
 	"github.com/clew/clew/projections"
@@ -75,6 +77,13 @@ func reportSettings(options Options, loaded *config.Loaded) {
 
 func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	dir := dataDir(options.DataDir)
+	topic := options.Topic
+	if len(options.Brokers) == 0 {
+		topic = ""
+	}
+	if err := backup.CheckStart(options.DataDir, topic); err != nil {
+		return err
+	}
 	lock, err := dir.lock()
 	if err != nil {
 		return err
@@ -131,7 +140,15 @@ func openLog(ctx context.Context, options Options) (eventlog.Store, error) {
 	if len(options.Brokers) == 0 {
 		return eventlog.OpenEmbedded(dataDir(options.DataDir).path("log"))
 	}
-	return eventlog.OpenKafka(ctx, eventlog.KafkaOptions{Brokers: options.Brokers, Topic: options.Topic, Logger: options.Logger})
+	kafka := eventlog.KafkaOptions{Brokers: options.Brokers, Topic: options.Topic, Logger: options.Logger}
+	warnings, err := kafkaconf.Apply(options.KafkaConfig, &kafka)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		options.Logger.Warn(warning)
+	}
+	return eventlog.OpenKafka(ctx, kafka)
 }
 
 func reloadConfig(dir string) (*config.Loaded, error) {

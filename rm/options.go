@@ -36,6 +36,8 @@ type Options struct {
 	// Brokers and Topic put the log in Kafka. With no brokers it is embedded.
 	Brokers []string
 	Topic   string
+	// KafkaConfig is a Kafka client's properties file, from which the TLS and SASL settings are taken.
+	KafkaConfig string
 	// KeyFile and Store, a folder for uploads, are inside DataDir by default. Managers of one log must share them.
 	KeyFile string
 	Store   string
@@ -61,6 +63,8 @@ func (o Options) resolve(configuredListen string) (Options, error) {
 		return o, fmt.Errorf("with --auth simple, anyone who reaches %s can run commands on every node; listen on 127.0.0.1, use --auth token, or add --allow-insecure", o.Listen)
 	case o.Topic != "" && o.Topic != DefaultTopic && len(o.Brokers) == 0:
 		return o, errors.New("--topic names a topic in Kafka; add --kafka BROKERS, or leave it out")
+	case o.KafkaConfig != "" && len(o.Brokers) == 0:
+		return o, errors.New("--kafka-config goes only with --kafka")
 	case o.TLSKey != "" && o.TLSCert == "":
 		return o, errors.New("--tls-key needs --tls-cert")
 	}

@@ -39,6 +39,15 @@ const (
 	// AdminServiceGetServiceStateProcedure is the fully-qualified name of the AdminService's
 	// GetServiceState RPC.
 	AdminServiceGetServiceStateProcedure = "/clew.v1.AdminService/GetServiceState"
+	// AdminServiceDescribeLogProcedure is the fully-qualified name of the AdminService's DescribeLog
+	// RPC.
+	AdminServiceDescribeLogProcedure = "/clew.v1.AdminService/DescribeLog"
+	// AdminServiceReadRecordsProcedure is the fully-qualified name of the AdminService's ReadRecords
+	// RPC.
+	AdminServiceReadRecordsProcedure = "/clew.v1.AdminService/ReadRecords"
+	// AdminServiceListUploadsProcedure is the fully-qualified name of the AdminService's ListUploads
+	// RPC.
+	AdminServiceListUploadsProcedure = "/clew.v1.AdminService/ListUploads"
 )
 
 // AdminServiceClient is a client for the clew.v1.AdminService service.
@@ -46,6 +55,11 @@ type AdminServiceClient interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
+	DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error)
+	ReadRecords(context.Context, *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error)
+	// ListUploads names the files that GET /files/SHA256 serves.
+	ListUploads(context.Context, *connect.Request[api.ListUploadsRequest]) (*connect.Response[api.ListUploadsResponse], error)
 }
 
 // NewAdminServiceClient constructs a client for the clew.v1.AdminService service. By default, it
@@ -71,6 +85,24 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
 			connect.WithClientOptions(opts...),
 		),
+		describeLog: connect.NewClient[api.DescribeLogRequest, api.DescribeLogResponse](
+			httpClient,
+			baseURL+AdminServiceDescribeLogProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DescribeLog")),
+			connect.WithClientOptions(opts...),
+		),
+		readRecords: connect.NewClient[api.ReadRecordsRequest, api.ReadRecordsResponse](
+			httpClient,
+			baseURL+AdminServiceReadRecordsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ReadRecords")),
+			connect.WithClientOptions(opts...),
+		),
+		listUploads: connect.NewClient[api.ListUploadsRequest, api.ListUploadsResponse](
+			httpClient,
+			baseURL+AdminServiceListUploadsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListUploads")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -78,6 +110,9 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type adminServiceClient struct {
 	refreshQueues   *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
 	getServiceState *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
+	describeLog     *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
+	readRecords     *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
+	listUploads     *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
 }
 
 // RefreshQueues calls clew.v1.AdminService.RefreshQueues.
@@ -90,11 +125,31 @@ func (c *adminServiceClient) GetServiceState(ctx context.Context, req *connect.R
 	return c.getServiceState.CallUnary(ctx, req)
 }
 
+// DescribeLog calls clew.v1.AdminService.DescribeLog.
+func (c *adminServiceClient) DescribeLog(ctx context.Context, req *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error) {
+	return c.describeLog.CallUnary(ctx, req)
+}
+
+// ReadRecords calls clew.v1.AdminService.ReadRecords.
+func (c *adminServiceClient) ReadRecords(ctx context.Context, req *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error) {
+	return c.readRecords.CallUnary(ctx, req)
+}
+
+// ListUploads calls clew.v1.AdminService.ListUploads.
+func (c *adminServiceClient) ListUploads(ctx context.Context, req *connect.Request[api.ListUploadsRequest]) (*connect.Response[api.ListUploadsResponse], error) {
+	return c.listUploads.CallUnary(ctx, req)
+}
+
 // AdminServiceHandler is an implementation of the clew.v1.AdminService service.
 type AdminServiceHandler interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
+	DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error)
+	ReadRecords(context.Context, *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error)
+	// ListUploads names the files that GET /files/SHA256 serves.
+	ListUploads(context.Context, *connect.Request[api.ListUploadsRequest]) (*connect.Response[api.ListUploadsResponse], error)
 }
 
 // NewAdminServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -116,12 +171,36 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceDescribeLogHandler := connect.NewUnaryHandler(
+		AdminServiceDescribeLogProcedure,
+		svc.DescribeLog,
+		connect.WithSchema(adminServiceMethods.ByName("DescribeLog")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceReadRecordsHandler := connect.NewUnaryHandler(
+		AdminServiceReadRecordsProcedure,
+		svc.ReadRecords,
+		connect.WithSchema(adminServiceMethods.ByName("ReadRecords")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListUploadsHandler := connect.NewUnaryHandler(
+		AdminServiceListUploadsProcedure,
+		svc.ListUploads,
+		connect.WithSchema(adminServiceMethods.ByName("ListUploads")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/clew.v1.AdminService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AdminServiceRefreshQueuesProcedure:
 			adminServiceRefreshQueuesHandler.ServeHTTP(w, r)
 		case AdminServiceGetServiceStateProcedure:
 			adminServiceGetServiceStateHandler.ServeHTTP(w, r)
+		case AdminServiceDescribeLogProcedure:
+			adminServiceDescribeLogHandler.ServeHTTP(w, r)
+		case AdminServiceReadRecordsProcedure:
+			adminServiceReadRecordsHandler.ServeHTTP(w, r)
+		case AdminServiceListUploadsProcedure:
+			adminServiceListUploadsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -137,4 +216,16 @@ func (UnimplementedAdminServiceHandler) RefreshQueues(context.Context, *connect.
 
 func (UnimplementedAdminServiceHandler) GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.GetServiceState is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.DescribeLog is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ReadRecords(context.Context, *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.ReadRecords is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListUploads(context.Context, *connect.Request[api.ListUploadsRequest]) (*connect.Response[api.ListUploadsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.ListUploads is not implemented"))
 }

@@ -5,38 +5,75 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clew/clew/eventlog"
+	"github.com/clew/clew/internal/backup"
+	"github.com/clew/clew/internal/kafkaconf"
 	"github.com/clew/clew/rm"
 )
 
 // logFlags name a log that a command reads by itself, with no manager.
 type logFlags struct {
-	data, brokers, topic string
+	command                           *cobra.Command
+	data, brokers, topic, kafkaConfig string
 }
 
 func addLogFlags(command *cobra.Command) *logFlags {
-	f := &logFlags{}
+	f := &logFlags{command: command}
 	command.Flags().StringVar(&f.data, "data", "", "read the embedded log in this data `DIR`, with no manager")
 	command.Flags().StringVar(&f.brokers, "kafka", "", "read the log from these `BROKERS`, with no manager")
 	command.Flags().StringVar(&f.topic, "topic", rm.DefaultTopic, "the `NAME` of the topic, with --kafka")
+	addKafkaConfigFlag(command, &f.kafkaConfig)
 	return f
 }
 
-// given reports whether the user named a log.
-func (f *logFlags) given() bool { return f.data != "" || f.brokers != "" || f.topic != rm.DefaultTopic }
+func addKafkaConfigFlag(command *cobra.Command, path *string) {
+	command.Flags().StringVar(path, "kafka-config", "", "a Kafka client's properties `FILE`, for TLS and SASL")
+}
+
+// given reports whether the user named a log. A flag that is empty counts, and is refused: an unset
+// variable in a script must not lead to another log.
+func (f *logFlags) given() bool {
+	return slices.ContainsFunc([]string{"data", "kafka", "topic", "kafka-config"}, f.command.Flags().Changed)
+}
+
+// kafka returns the topic that the flags name, or nil.
+func (f *logFlags) kafka() (*eventlog.KafkaOptions, error) {
+	options := &eventlog.KafkaOptions{Brokers: splitList(f.brokers), Topic: f.topic}
+	switch {
+	case len(options.Brokers) > 0:
+	case f.command.Flags().Changed("kafka"):
+		return nil, errors.New("--kafka is empty; name the brokers, as in --kafka k1:9092,k2:9092")
+	case f.topic != rm.DefaultTopic:
+		return nil, errors.New("--topic goes only with --kafka")
+	case f.kafkaConfig != "":
+		return nil, errors.New("--kafka-config goes only with --kafka")
+	default:
+		return nil, nil
+	}
+	warnings, err := kafkaconf.Apply(f.kafkaConfig, options)
+	for _, warning := range warnings {
+		warn(f.command, "%s", warning)
+	}
+	return options, err
+}
 
 // openLog opens a log for reading only. As for a manager, --kafka wins over --data.
 func openLog(ctx context.Context, f *logFlags) (eventlog.Store, error) {
-	switch {
-	case f.brokers != "":
-		return eventlog.OpenKafka(ctx, eventlog.KafkaOptions{Brokers: splitList(f.brokers), Topic: f.topic, ReadOnly: true})
-	case f.topic != rm.DefaultTopic:
-		return nil, errors.New("--topic goes only with --kafka")
+	switch kafka, err := f.kafka(); {
+	case err != nil:
+		return nil, err
+	case kafka != nil:
+		kafka.ReadOnly = true
+		return eventlog.OpenKafka(ctx, *kafka)
 	case f.data == "":
 		return nil, errors.New("name the log with --data DIR or --kafka BROKERS")
+	}
+	if err := backup.CheckEmbedded(f.data); err != nil {
+		return nil, err
 	}
 	store, err := eventlog.OpenEmbeddedReadOnly(filepath.Join(f.data, "log"))
 	if errors.Is(err, eventlog.ErrInUse) {

@@ -20,6 +20,7 @@ func addManagerFlags(command *cobra.Command) *managerFlags {
 	flags := command.Flags()
 	flags.StringVar(&f.brokers, "kafka", "", "keep the log on these `BROKERS`, comma-separated (default: in --data)")
 	flags.StringVar(&f.given.Topic, "topic", rm.DefaultTopic, "the `NAME` of the topic, with --kafka")
+	addKafkaConfigFlag(command, &f.given.KafkaConfig)
 	flags.StringVar(&f.given.OTLP, "otlp", "", "send traces and metrics to the collector at this `URL`")
 	flags.StringVar(&f.given.KeyFile, "key-file", "", "the cluster key's `FILE` (default: in --data)")
 	flags.StringVar(&f.given.Store, "store", "", "keep uploads in the folder at this `URL` or path (default: in --data)")

@@ -87,6 +87,18 @@ func (s *Store) Read(digest Digest) (*os.File, error) {
 	return file, notFound(digest, err)
 }
 
+// List returns the digests of the files that are whole.
+func (s *Store) List() ([]Digest, error) {
+	entries, err := os.ReadDir(s.dir)
+	var digests []Digest
+	for _, entry := range entries {
+		if digest, err := ParseDigest(entry.Name()); err == nil {
+			digests = append(digests, digest)
+		}
+	}
+	return digests, err
+}
+
 func notFound(digest Digest, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "the manager has no upload %s; send the file again", digest)
