@@ -38,8 +38,11 @@ func decodeCommit(c eventlog.Commit) (*commit, error) {
 	return &commit{Position: c.Position, events: batch.GetEvents(), weight: commitWeight + len(c.Payload)}, nil
 }
 
-func (c *commit) applyTo(state *cluster.State) error {
+func (c *commit) applyTo(state *cluster.State, watch Watcher) error {
 	for _, event := range c.events {
+		if watch != nil {
+			watch(state, event)
+		}
 		if err := state.Apply(event); err != nil {
 			return fmt.Errorf("slot %d: %w", c.Slot, err)
 		}

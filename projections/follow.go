@@ -220,8 +220,12 @@ func (p *Projections) arrived(ctx context.Context) bool {
 
 func (p *Projections) apply(commits []*commit) (err error) {
 	p.change(func() {
+		var watch Watcher
+		if p.current {
+			watch = p.watcher
+		}
 		for _, c := range commits {
-			if err = p.model.apply(c); err != nil {
+			if err = p.model.apply(c, watch); err != nil {
 				err = fmt.Errorf("%s cannot be replayed: %w", p.log, err)
 				p.stopped, p.err = true, err // No query may see half a commit.
 				return

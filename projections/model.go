@@ -56,9 +56,9 @@ func (m *model) forget() {
 	m.unflushed = unflushed{changes: newChanges(), closed: map[int32]*trail{}, index: map[int64][]entry{}}
 }
 
-func (m *model) apply(c *commit) error {
+func (m *model) apply(c *commit, watch Watcher) error {
 	m.applying = mark{slot: c.Slot, offset: c.Offset}
-	if err := c.applyTo(m.state); err != nil {
+	if err := c.applyTo(m.state, watch); err != nil {
 		m.torn = true
 		return err
 	}

@@ -69,6 +69,7 @@ type Projections struct {
 	stopped  bool
 	err      error
 	changed  chan struct{}
+	watcher  Watcher // Set by Watch, so the follower too reads it under the lock.
 
 	recent recent
 }
@@ -140,6 +141,17 @@ func (p *Projections) View(look func(*cluster.State)) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	look(cmp.Or(p.previous, p.model.state))
+}
+
+// Watcher is lent an event and the state just before it, on the terms of View.
+type Watcher func(*cluster.State, *api.Event)
+
+// Watch shows a watcher each new event, in place of any earlier watcher. What is read to catch up
+// with the log, after a start or in a rebuild, is not new.
+func (p *Projections) Watch(watcher Watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watcher = watcher
 }
 
 // Await returns once queries see a slot, and all that the log held at Open. During a long

@@ -117,7 +117,7 @@ func replay(ctx context.Context, log eventlog.Store, state *cluster.State, from 
 	defer ahead.stop()
 	for commits := range ahead.commits {
 		for _, c := range commits {
-			if err := c.applyTo(state); err != nil {
+			if err := c.applyTo(state, nil); err != nil {
 				return inconsistent(err)
 			}
 		}

@@ -73,6 +73,8 @@ func (p *Projections) Usage(request *api.GetUsageRequest, nowMs int64) (*api.Get
 type Total struct {
 	Queue, User   string
 	MbMs, VcoreMs *big.Int
+	// As the columns of [Projections.Usage] define them.
+	UsedMbMs, UsedVcoreMs, PreemptedMbMs, PreemptedVcoreMs *big.Int
 }
 
 // Totals returns the usage from the first commit up to a time, running containers included, in the order of
@@ -84,7 +86,10 @@ func (p *Projections) Totals(nowMs int64) ([]Total, error) {
 	}
 	totals := make([]Total, 0, len(t.groups))
 	for g, b := range t.groups {
-		totals = append(totals, Total{Queue: g.name, User: g.user, MbMs: b[grantedMb].big(), VcoreMs: b[grantedVcores].big()})
+		totals = append(totals, Total{
+			Queue: g.name, User: g.user, MbMs: b[grantedMb].big(), VcoreMs: b[grantedVcores].big(),
+			UsedMbMs: b[usedMb].big(), UsedVcoreMs: b[usedVcores].big(), PreemptedMbMs: b[preemptedMb].big(), PreemptedVcoreMs: b[preemptedVcores].big(),
+		})
 	}
 	slices.SortFunc(totals, func(a, b Total) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.User, b.User)) })
 	return totals, nil

@@ -10,7 +10,7 @@ import (
 
 // An application's record is one row, so what it keeps of a long life is bounded. Totals cover the rest.
 const (
-	maxWaitPeriods = 100
+	MaxWaitPeriods = 100
 	maxPreemptors  = 100
 )
 
@@ -118,7 +118,7 @@ func changeWait(app *App, at int64, e *api.WaitChanged) error {
 	if last := len(record.Waits) - 1; last >= 0 {
 		at = max(at, record.Waits[last].GetEndedMs())
 	}
-	if len(record.Waits) == maxWaitPeriods {
+	if len(record.Waits) == MaxWaitPeriods {
 		record.Waits = slices.Delete(record.Waits, 0, 1)
 	}
 	record.Waits = append(record.Waits, &api.WaitPeriod{Wait: e.GetWait(), StartedMs: at})
