@@ -1,0 +1,68 @@
+package telemetry
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+
+	"github.com/clew/clew/api"
+)
+
+const (
+	scopeName = "github.com/clew/clew/telemetry"
+	// flagSampled is the W3C trace flag.
+	flagSampled = 1
+)
+
+// toOTLP converts a finished span. The same span always gives the same bytes.
+func toOTLP(traceID []byte, span *api.Span) *tracepb.Span {
+	out := &tracepb.Span{
+		TraceId: traceID, SpanId: span.GetId(), ParentSpanId: span.GetParentId(), Flags: flagSampled,
+		Name: span.GetName(), Kind: tracepb.Span_SPAN_KIND_INTERNAL,
+		StartTimeUnixNano: uint64(span.GetStartedMs() * int64(time.Millisecond)),
+		EndTimeUnixNano:   uint64(span.GetEndedMs() * int64(time.Millisecond)),
+	}
+	if span.GetName() == nameApplication {
+		out.Kind = tracepb.Span_SPAN_KIND_SERVER
+	}
+	for _, key := range slices.Sorted(maps.Keys(span.GetAttributes())) {
+		out.Attributes = append(out.Attributes, keyValue(key, span.GetAttributes()[key]))
+	}
+	for _, link := range span.GetLinks() {
+		out.Links = append(out.Links, &tracepb.Span_Link{TraceId: link.GetTraceId(), SpanId: link.GetSpanId(), Flags: flagSampled})
+	}
+	if span.GetError() != "" {
+		out.Status = &tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR, Message: span.GetError()}
+	}
+	return out
+}
+
+func keyValue(key, text string) *commonpb.KeyValue {
+	value := &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: text}}
+	if wholeKeys[key] || strings.HasPrefix(key, keyNamedResource) {
+		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
+			value.Value = &commonpb.AnyValue_IntValue{IntValue: number}
+		}
+	} else if decimalKeys[key] {
+		if number, err := strconv.ParseFloat(text, 64); err == nil {
+			value.Value = &commonpb.AnyValue_DoubleValue{DoubleValue: number}
+		}
+	}
+	return &commonpb.KeyValue{Key: key, Value: value}
+}
+
+func resourceToOTLP(described *resource.Resource) *resourcepb.Resource {
+	out := &resourcepb.Resource{}
+	for _, pair := range described.Attributes() {
+		// Text that is not UTF-8 cannot be encoded, and would fail every upload.
+		out.Attributes = append(out.Attributes, keyValue(strings.ToValidUTF8(string(pair.Key), "?"), strings.ToValidUTF8(pair.Value.AsString(), "?")))
+	}
+	return out
+}
