@@ -164,13 +164,9 @@ func (s *Scheduler) cancelWarnings() {
 	})
 }
 
-// enforce stops the victims of a claim whose time is up, if it is still justified.
+// enforce stops the victims of a claim whose time is up.
 func (s *Scheduler) enforce(c *claim) {
 	if c.dropped {
-		return
-	}
-	if !s.stillJustified(c) {
-		s.dropClaim(c)
 		return
 	}
 	record := c.ask.app.source.Record

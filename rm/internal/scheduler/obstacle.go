@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"cmp"
+
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 )
@@ -18,6 +20,7 @@ type obstacle struct {
 	resource    int
 	used, limit int64
 	other       *app // For whom room is kept.
+	borrower    *ask // Set if only a shared label's nodes suit the ask, and the obstacle is there.
 }
 
 // obstacleOf finds what holds an ask back. What would stop it even in an empty cluster comes
@@ -34,14 +37,22 @@ func (s *Scheduler) obstacleOf(a *ask) obstacle {
 		return o
 	}
 	o := s.unsuited(a)
+	if o.reason == noObstacle {
+		return s.presentObstacle(a)
+	}
 	for _, borrower := range a.borrowers {
-		if o.reason != noObstacle && s.unsuited(borrower).reason == noObstacle {
-			a, o = borrower, obstacle{}
+		if s.unsuited(borrower).reason == noObstacle {
+			o = s.presentObstacle(borrower)
+			o.borrower = borrower
+			break
 		}
 	}
+	return o
+}
+
+// presentObstacle finds what holds back an ask that some node suits.
+func (s *Scheduler) presentObstacle(a *ask) obstacle {
 	switch {
-	case o.reason != noObstacle:
-		return o
 	case a.app.gatedAsk == a:
 		return s.gateObstacle(a, new(s.masterLimit(a.stake.leaf)))
 	case a.keeping != nil && len(a.claims) > 0:
@@ -123,6 +134,7 @@ func (s *Scheduler) keptBelow(q *quota, a *ask) *app {
 
 // describe adds the figures and the setting to an obstacle.
 func (s *Scheduler) describe(a *ask, o obstacle) *api.Wait {
+	a = cmp.Or(o.borrower, a)
 	names, record, part := s.state.Names(), a.app.source.Record, a.pool().partition
 	w := &api.Wait{
 		Reason: o.reason, Queue: o.queuePath(a), Label: part.label, User: record.GetUser(),

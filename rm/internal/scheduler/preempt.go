@@ -59,9 +59,13 @@ func (s *Scheduler) planRound() {
 // preempt does what is due. It comes after the grants, so that nothing is taken for an ask that room has come for.
 func (s *Scheduler) preempt() {
 	p := &s.preemption
+	if p.roundDue || len(p.due) > 0 {
+		if s.reviewClaims(); s.changed {
+			return // A claim was dropped. Others may have counted on its victims, which the next pass finds out.
+		}
+	}
 	if p.roundDue {
 		p.roundDue, p.stale, p.lastRoundMs, p.timeoutMs = false, false, s.nowMs, 0
-		s.reviewClaims()
 		for _, pool := range s.pools {
 			if s.breaksDeadlocks() && !pool.borrows {
 				s.breakDeadlock(pool)
@@ -76,16 +80,6 @@ func (s *Scheduler) preempt() {
 	if len(p.spared) > 0 {
 		s.cancelWarnings()
 	}
-}
-
-func (s *Scheduler) reviewClaims() {
-	p := &s.preemption
-	for _, c := range slices.Backward(p.claims) {
-		if !c.dropped && !s.stillJustified(c) {
-			s.dropClaim(c)
-		}
-	}
-	p.claims = slices.DeleteFunc(p.claims, func(c *claim) bool { return c.dropped })
 }
 
 // round is one search for victims in a pool.

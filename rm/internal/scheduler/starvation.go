@@ -156,21 +156,29 @@ func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 	return true
 }
 
-// stillJustified makes the decision behind a claim again, unless it is too late to take it back.
-func (s *Scheduler) stillJustified(c *claim) bool {
-	if c.deadlock || len(c.victims) == 0 || slices.ContainsFunc(c.victims, (*cluster.Container).Stopping) {
-		return true
+// reviewClaims makes the decisions behind the claims again, in the order in which they were made,
+// and drops those that would not be made now. One whose victims are stopping is past recall.
+func (s *Scheduler) reviewClaims() {
+	p := &s.preemption
+	p.claims = slices.DeleteFunc(p.claims, func(c *claim) bool { return c.dropped })
+	open := slices.DeleteFunc(slices.Clone(p.claims), func(c *claim) bool {
+		return c.deadlock || slices.ContainsFunc(c.victims, (*cluster.Container).Stopping)
+	})
+	for _, c := range open {
+		s.countClaim(c, -1)
+		for _, victim := range c.victims {
+			s.countLeaving(victim, -1)
+		}
 	}
-	s.countClaim(c, -1)
-	for _, victim := range c.victims {
-		s.countLeaving(victim, -1)
+	for _, c := range open {
+		g := s.groundsOf(c.ask)
+		justified := g.any() && s.preempts() || len(c.victims) == 0
+		for _, victim := range c.victims {
+			justified = justified && s.mayTake(c.ask, g, victim)
+			s.countLeaving(victim, 1)
+		}
+		if s.countClaim(c, 1); !justified {
+			s.dropClaim(c)
+		}
 	}
-	g := s.groundsOf(c.ask)
-	justified := g.any() && s.preempts()
-	for _, victim := range c.victims {
-		justified = justified && s.mayTake(c.ask, g, victim)
-		s.countLeaving(victim, 1)
-	}
-	s.countClaim(c, 1)
-	return justified
 }

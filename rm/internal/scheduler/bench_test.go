@@ -1,0 +1,144 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/rm/internal/scheduler"
+)
+
+// benchFiles gives ten parents that share the leaves. Capacity keeps its user limits, and both count vcores.
+func benchFiles(policy string, leaves int) (f *files, queues []string) {
+	f = newFiles()
+	if policy == "fifo" {
+		return f, []string{"default"}
+	}
+	var parents []string
+	for p := range 10 {
+		parent := fmt.Sprintf("p%d", p)
+		parents = append(parents, parent)
+		f.capacity["root."+parent+".capacity"] = fmt.Sprintf("%dw", 1+p%3)
+		f.allocations += fmt.Sprintf(`<queue name="%s"><weight>%d</weight>`, parent, 1+p%3)
+		var children []string
+		for c := range leaves / 10 {
+			child := fmt.Sprintf("q%d", c)
+			children, queues = append(children, child), append(queues, "root."+parent+"."+child)
+			f.capacity["root."+parent+"."+child+".capacity"] = fmt.Sprintf("%dw", 1+c%4)
+			f.allocations += fmt.Sprintf(`<queue name="%s"><weight>%d</weight></queue>`, child, 1+c%4)
+		}
+		f.capacity["root."+parent+".queues"] = strings.Join(children, ",")
+		f.allocations += "</queue>"
+	}
+	f.allocations += "<defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>"
+	f.capacity["root.queues"], f.capacity["resource-calculator"] = strings.Join(parents, ","), "DominantResourceCalculator"
+	f.capacity["maximum-applications"], f.capacity["user-limit-factor"], f.capacity["minimum-user-limit-percent"] = "1000000", "4", "25"
+	if policy == "fair" {
+		f.capacity = nil
+	} else {
+		f.allocations = ""
+	}
+	return f, queues
+}
+
+// grantWatcher collects the containers that the benchmark may end.
+type grantWatcher struct {
+	cluster.Unobserved
+	live    []*cluster.Container
+	granted int
+}
+
+func (g *grantWatcher) ContainerGranted(c *cluster.Container) {
+	g.live, g.granted = append(g.live, c), g.granted+1
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkPlacement keeps a cluster full while every application waits for more, in 15 sizes.
+// Containers end at random, in batches, and Run fills the room. An operation is one container: the
+// decision, and Apply of its grant and of its end. Masters are unmanaged, so that 10,000 of them
+// can ask on 100 nodes too. The CPU rate counts every thread, the garbage collector's included.
+func BenchmarkPlacement(b *testing.B) {
+	for _, policy := range allPolicies {
+		for _, shape := range []struct{ nodes, queues, apps, batch int }{
+			{10_000, 1000, 10_000, 100}, {10_000, 1000, 10_000, 1}, {100, 1000, 10_000, 100}, {10_000, 10, 100, 100},
+		} {
+			b.Run(fmt.Sprintf("%s/nodes=%d/queues=%d/apps=%d/batch=%d", policy, shape.nodes, shape.queues, shape.apps, shape.batch), func(b *testing.B) {
+				benchmarkPlacement(b, policy, shape.nodes, shape.queues, shape.apps, shape.batch)
+			})
+		}
+	}
+}
+
+func benchmarkPlacement(b *testing.B, policy string, nodes, leaves, apps, batch int) {
+	f, queues := benchFiles(policy, leaves)
+	m, watcher, random := newSim(b, f.load(b), false), &grantWatcher{}, rand.New(rand.NewPCG(1, 2))
+	m.state.Observe(watcher)
+	for n := range nodes {
+		m.addNode(&api.NodeSpec{Capacity: &api.Resource{MemoryMb: 65536, Vcores: 40}, Rack: fmt.Sprintf("/r%d", n/40)})
+	}
+	for a := range apps {
+		size := &api.Resource{MemoryMb: 1024 * []int64{1, 1, 2, 2, 3, 4, 4, 8}[random.IntN(8)], Vcores: []int64{1, 1, 1, 2, 2, 4}[random.IntN(6)]}
+		submission := &api.Submission{Queue: queues[a%len(queues)], Unmanaged: true}
+		_, err := m.submit(scheduler.User{Name: fmt.Sprintf("u%d", random.IntN(200))}, submission, &api.Ask{Count: 1 << 30, Resource: size})
+		require.NoError(b, err)
+	}
+	exit := &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED}
+	turn := func() {
+		for range min(batch, len(watcher.live)) {
+			at, last := random.IntN(len(watcher.live)), len(watcher.live)-1
+			c := watcher.live[at]
+			watcher.live[at], watcher.live = watcher.live[last], watcher.live[:last]
+			m.apply(&api.Event{Body: &api.Event_ContainerEnded{ContainerEnded: &api.ContainerEnded{ContainerId: c.Record.GetId(), Exit: exit}}})
+			if session := c.App.Session; len(session.GetNotices()) >= 16 { // Its master reads its news now and then.
+				m.apply(&api.Event{Body: &api.Event_MasterSynced{MasterSynced: &api.MasterSynced{
+					AttemptId: c.App.Attempt().GetId(), Number: session.GetLastAllocate() + 1, Acknowledged: session.GetLastNotice(),
+				}}})
+			}
+		}
+		m.nowMs = startMs + int64(watcher.granted)/100 // The clock of a cluster that places 100,000 a second.
+		m.run()
+		m.sched.TakeChangedWaits()
+	}
+	for turn(); watcher.granted < len(watcher.live)+200_000; { // Until the first fill's neat packing is gone.
+		turn()
+	}
+	before, began := watcher.granted, cpuTime(b)
+	for done := before; b.Loop(); done++ {
+		for watcher.granted <= done {
+			turn()
+		}
+	}
+	placed := float64(watcher.granted - before)
+	b.ReportMetric(placed/b.Elapsed().Seconds(), "containers/s")
+	b.ReportMetric(placed/(cpuTime(b)-began).Seconds(), "containers/cpu-s")
+	var memory, vcores float64
+	for _, n := range m.state.Nodes {
+		memory, vcores = memory+float64(n.Allocated[cluster.Memory])/65536, vcores+float64(n.Allocated[cluster.Vcores])/40
+	}
+	b.ReportMetric(100*max(memory, vcores)/float64(nodes), "%used")
+}
+
+// BenchmarkIdleRun is the cost of a Run after a command that does not concern the scheduler.
+func BenchmarkIdleRun(b *testing.B) {
+	m := newSim(b, newFiles().load(b), false)
+	for range 10_000 {
+		_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{MasterResource: &api.Resource{MemoryMb: 1024}})
+		require.NoError(b, err)
+	}
+	m.pass(5000)
+	for b.Loop() {
+		m.sched.Run(m.nowMs)
+	}
+}

@@ -1,0 +1,44 @@
+package scheduler
+
+import "github.com/clew/clew/internal/cluster"
+
+// Kept is room that is set aside for one container. The state does not show it, so the oracle has to be told.
+type Kept struct {
+	Demand *cluster.Demand
+	Node   *cluster.Node // Nil if it is a queue's headroom.
+	Queue  string
+	Claim  bool
+}
+
+func (s *Scheduler) Kept() (all []Kept) {
+	for demand, a := range s.asks {
+		if a.keeping == nil {
+			continue
+		}
+		for _, r := range a.onNodes {
+			all = append(all, Kept{Demand: demand, Node: r.node.source})
+		}
+		for _, c := range a.claims {
+			all = append(all, Kept{Demand: demand, Node: c.node.source, Claim: true})
+		}
+		if a.inQueue != nil {
+			all = append(all, Kept{Demand: demand, Queue: a.inQueue.quota.queue.path})
+		}
+	}
+	return all
+}
+
+// Leftovers counts what the scheduler remembers of applications. It is 0 when none is live.
+func (s *Scheduler) Leftovers() int {
+	count := len(s.apps) + len(s.asks) + len(s.strays) + len(s.timers) + len(s.activation.users) + len(s.preemption.victims) + len(s.waits.waiting) + s.unfinished
+	for _, p := range s.pools {
+		count += len(p.partition.sleepers)
+		for q := range p.quotas() {
+			count += len(q.stakes) + len(q.tenants) + len(q.gated) + len(q.sleepers) + q.active + q.seated + q.activeUsers + q.contenders
+			if !q.queue.declared || *q.taken() != (resources{}) || q.settled() != (resources{}) || q.pending != (resources{}) || q.masters != (resources{}) {
+				count++
+			}
+		}
+	}
+	return count
+}
