@@ -26,6 +26,7 @@ import (
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/server"
 	"github.com/clew/clew/rm/internal/uploads"
+	"github.com/clew/clew/telemetry"
 )
 
 // Manager is a running resource manager.
@@ -116,15 +117,25 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 		}
 	})
 
-	candidate, err := m.newCandidate(options, log, views, clusterConfig, func(time.Duration, int) {})
+	var observer *telemetry.Telemetry
+	candidate, err := m.newCandidate(options, log, views, clusterConfig, func(took time.Duration, events int) { observer.ObserveCommit(took, events) })
 	if err != nil {
 		return err
 	}
+	observer, err = telemetry.Start(m.ctx, telemetry.Options{
+		OTLP: options.OTLP, Dir: dir.path("telemetry"), Log: log, Projections: views,
+		Manager: observed{candidate, views}, Logger: options.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	m.flush = observer.Close
+
 	m.serve(listener, options.Logger, &server.Server{
 		Candidate: candidate, Log: log, Projections: views, Uploads: store, Key: m.key,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
-		Metrics:    http.NotFoundHandler(), Logger: options.Logger,
+		Metrics:    observer.Handler(), Logger: options.Logger,
 	})
 	m.work(func() error { return candidate.Run(m.ctx) })
 	m.work(func() error { return sweepUploads(m.ctx, store, candidate, views, options.Logger) })

@@ -5,6 +5,7 @@ package rpc
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -70,7 +71,9 @@ func FromWire(ctx context.Context, err error) error {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%s", wire.Message())
 	case wire.Code() == connect.CodeUnimplemented:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the server does not know this call (%s); check that the address is clew's", wire.Message())
-	case connect.IsWireError(wire) && wire.Code() == connect.CodeInvalidArgument:
+	case connect.IsWireError(wire) && wire.Code() == connect.CodeInvalidArgument,
+		// Connect has no type for a request that it cannot encode, such as one with text that is not UTF-8.
+		strings.HasPrefix(wire.Message(), "marshal message:"):
 		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%s", wire.Message())
 	}
 	// What is left is a connection that broke, or a proxy's answer.

@@ -65,3 +65,11 @@ func TestAddressesAreChecked(t *testing.T) {
 		require.Equal(t, api.ErrorKind_ERROR_KIND_INVALID, api.KindOf(err), address)
 	}
 }
+
+func TestARequestThatCannotBeEncodedIsNotRetried(t *testing.T) {
+	peer, err := NewPeer([]string{serve(t, nil).URL}, Credentials{})
+	require.NoError(t, err)
+	_, err = Call(t.Context(), time.Minute, 0, Dial(peer, apiconnect.NewClientServiceClient).KillApplication, &api.KillApplicationRequest{Reason: "\xff"})
+	require.Equal(t, api.ErrorKind_ERROR_KIND_INVALID, api.KindOf(err))
+	require.ErrorContains(t, err, "UTF-8")
+}

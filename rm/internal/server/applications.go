@@ -11,6 +11,7 @@ import (
 	"github.com/clew/clew/internal/explain"
 	"github.com/clew/clew/rm/internal/core"
 	"github.com/clew/clew/rm/internal/leader"
+	"github.com/clew/clew/telemetry"
 )
 
 // report returns an application, live or long over, as of all that has been acknowledged.
@@ -141,5 +142,6 @@ func (s clientService) GetTrace(ctx context.Context, r *connect.Request[api.GetT
 	if err != nil {
 		return nil, err
 	}
-	return respond(&api.GetTraceResponse{Trace: &api.Trace{ApplicationId: v.id.String()}}, nil)
+	trace, err := telemetry.Trace(s.Projections, v.id, s.Candidate.Clock.NowMs())
+	return respond(&api.GetTraceResponse{Trace: trace}, err)
 }
