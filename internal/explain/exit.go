@@ -50,7 +50,7 @@ func Exit(exit *api.Exit) string {
 		words += ", at the request of " + text.Line(by)
 	}
 	switch {
-	case diagnostics == "":
+	case diagnostics == "" || diagnostics == words:
 		return words
 	case strings.HasPrefix("was "+diagnostics, words):
 		return "was " + diagnostics
