@@ -126,7 +126,8 @@ func TestRunOutput(t *testing.T) {
 	r = c.clew("run", "-n", "2", "--retries", "1", "--", "sh", "-c", `echo try $CLEW_TASK_INDEX; exit $((3*CLEW_TASK_INDEX))`)
 	require.Equal(t, 1, r.status)
 	require.ElementsMatch(t, []string{"try 0", "try 1", "try 1", ""}, strings.Split(r.stdout, "\n"))
-	require.Regexp(t, `clew: 1 of 2 tasks failed: task 1 .* exited with code 3`, r.stderr)
+	require.Regexp(t, `clew: 1 of 2 tasks failed.* task 1 .* exited with code 3`, r.stderr)
+	require.Regexp(t, `\nTask 1 \(container_\w+\) exited with code 3\n`, r.stderr)
 
 	const traceID = "4bf92f3577b34da6a3ce929d0e0e4736"
 	require.Contains(t, c.withEnv("TRACEPARENT=00-"+traceID+"-00f067aa0ba902b7-01").must("run", "--", "printenv", "TRACEPARENT"), traceID)
@@ -230,8 +231,10 @@ func TestYarnCommands(t *testing.T) {
 	c.refused("nosuch", "application", "-movetoqueue", live, "-queue", "nosuch")
 
 	require.Regexp(t, `Total Nodes:1\n.*\n *127.0.0.1:\d+\t +RUNNING\t.*\t +2\n$`, c.must("node", "-list", "-all"))
+	eventually(t, "the queues' figures, which are posted each second, show the move", func() bool {
+		return regexp.MustCompile(`\nroot.etl +RUNNING +1 `).MatchString(c.must("queue", "-list", "all"))
+	})
 	require.Contains(t, c.must("queue", "-status", "etl"), "Queue Path : root.etl\n\tState : RUNNING\n\tCapacity : 60.00%\n")
-	require.Regexp(t, `\nroot.etl +RUNNING +1 `, c.must("queue", "-list", "all"))
 	c.refused("there is no queue", "queue", "-status", "nosuch")
 
 	require.Equal(t, "active\n", c.must("rmadmin", "-getServiceState"))
