@@ -38,7 +38,9 @@ func (s *sandbox) up(flags ...string) *testCluster {
 }
 
 // rm starts a manager alone. Add nodes with startNode.
-func (s *sandbox) rm(flags ...string) *testCluster { return s.newCluster(append([]string{"rm"}, flags...)) }
+func (s *sandbox) rm(flags ...string) *testCluster {
+	return s.newCluster(append([]string{"rm"}, flags...))
+}
 
 func (s *sandbox) newCluster(args []string) *testCluster {
 	s.t.Helper()

@@ -68,6 +68,12 @@ func (n *Node) stage(ctx context.Context, c *container, request launchRequest) (
 
 func (n *Node) equipMaster(c *container, order *api.Order_Launch, site launch.Site) (err error) {
 	site.Fixed["CLEW_RM"] = strings.Join(n.options.Managers, ",")
+	// A master must trust the managers' certificates as this node does.
+	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR"} {
+		if value := os.Getenv(name); value != "" {
+			site.Fixed[name] = value
+		}
+	}
 	site.Fixed["APP_SUBMIT_TIME_ENV"] = strconv.FormatInt(order.GetSubmittedMs(), 10)
 	site.Fixed["APPLICATION_WEB_PROXY_BASE"] = "/proxy/" + c.id.Attempt.App.String()
 	site.Fixed["CLEW_MASTER_TOKEN_FILE"], err = launch.WriteFile(site.WorkDir, masterTokenName, []byte(order.GetMasterToken()+"\n"))

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -109,18 +110,29 @@ func Dial[C any](peer *Peer, newClient func(connect.HTTPClient, string, ...conne
 // Forever is a patience that only the context ends.
 const Forever = time.Duration(1<<63 - 1)
 
+// A call that never gives up says so, or a wrong address or certificate would be a silent hang.
+const (
+	warnAfter = 10 * time.Second
+	warnEvery = 5 * time.Minute
+)
+
 // Call makes a unary call, and repeats it while its error is retryable and patience lasts. Each try
 // gets timeout, after which the server counts as unreachable.
 func Call[Request, Response any](ctx context.Context, timeout, patience time.Duration,
 	method func(context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
 ) (*Response, error) {
 	var response *connect.Response[Response]
+	warnAt := time.Now().Add(warnAfter)
 	err := Retry(ctx, patience, func() (err error) {
 		try, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		response, err = method(try, connect.NewRequest(request))
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			return api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "the server gave no answer in %s", timeout)
+			err = api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "the server gave no answer in %s", timeout)
+		}
+		if patience == Forever && api.Retryable(err) && time.Now().After(warnAt) {
+			warnAt = time.Now().Add(warnEvery)
+			slog.WarnContext(ctx, "still trying to reach the manager", "error", err)
 		}
 		return err
 	})

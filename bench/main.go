@@ -1,0 +1,123 @@
+// Command bench measures a real `clew up` beside what the machine itself can do. Run it from the
+// project's root, on a Linux machine that is otherwise idle:
+//
+//	go run ./bench [-kafka BROKERS]
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	trivialRuns = 41
+	tasks       = 1000
+	taskRuns    = 5
+)
+
+func main() {
+	brokers := flag.String("kafka", "", "put the log in a new topic on these brokers")
+	idle := flag.Duration("idle", 30*time.Second, "how long to watch the idle cluster")
+	flag.Parse()
+	if err := run(*brokers, *idle); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(brokers string, idle time.Duration) error {
+	cluster, err := startCluster(brokers)
+	if err != nil {
+		return err
+	}
+	defer cluster.stop()
+	fresh, err := cluster.watchIdle(idle)
+	if err != nil {
+		return err
+	}
+	var bareExec, bareMany, bareSync, trivial, many time.Duration
+	for _, m := range []struct {
+		result *time.Duration
+		runs   int
+		work   func() error
+	}{
+		{&bareExec, trivialRuns, bareTrue},
+		{&bareMany, taskRuns, manyBareTrue},
+		{&bareSync, trivialRuns, func() error { return syncOnce(cluster.dir) }},
+		{&trivial, trivialRuns, func() error { return cluster.clew("run", "--", "true") }},
+		{&many, taskRuns, func() error { return cluster.clew("run", "-n", fmt.Sprint(tasks), "--", "true") }},
+	} {
+		if *m.result, err = median(m.runs, m.work); err != nil {
+			return err
+		}
+	}
+	used, err := cluster.watchIdle(idle)
+	if err != nil {
+		return err
+	}
+
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	row := func(what, got, target string, met bool, floor string) {
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", what, got, target, map[bool]string{true: "met", false: "MISSED"}[met], floor)
+	}
+	_, _ = fmt.Fprintf(table, "measure (%d cores)\tclew\ttarget\t\tthe machine alone\n", runtime.NumCPU())
+	row("clew run -- true, median", ms(trivial), "200 ms", trivial <= 200*time.Millisecond,
+		fmt.Sprintf("bash -c /bin/true %s, one fsync %s", ms(bareExec), ms(bareSync)))
+	rate := tasks / many.Seconds()
+	row("1,000 such tasks, median", fmt.Sprintf("%.0f a second", rate), "200", rate >= 200,
+		fmt.Sprintf("bash -c /bin/true %.0f a second", tasks/bareMany.Seconds()))
+	for _, idle := range []struct {
+		when string
+		cost
+	}{{"new", fresh}, {"after those jobs", used}} {
+		row("idle memory, "+idle.when, fmt.Sprintf("%.0f MiB", idle.residentMiB), "80 MiB", idle.residentMiB < 80, "")
+		row("idle CPU, "+idle.when, fmt.Sprintf("%.2f%% of a core", idle.corePercent), "1%", idle.corePercent < 1, "")
+	}
+	return table.Flush()
+}
+
+func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+func median(runs int, work func() error) (time.Duration, error) {
+	times := make([]time.Duration, runs)
+	for i := range times {
+		started := time.Now()
+		if err := work(); err != nil {
+			return 0, err
+		}
+		times[i] = time.Since(started)
+	}
+	slices.Sort(times)
+	return times[runs/2], nil
+}
+
+func bareTrue() error { return exec.Command("bash", "-c", "/bin/true").Run() }
+
+func manyBareTrue() error {
+	var group errgroup.Group
+	group.SetLimit(2 * runtime.NumCPU())
+	for range tasks {
+		group.Go(bareTrue)
+	}
+	return group.Wait()
+}
+
+func syncOnce(dir string) error {
+	file, err := os.OpenFile(dir+"/fsync", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if _, err := file.Write(make([]byte, 4096)); err != nil {
+		return err
+	}
+	return file.Sync()
+}
