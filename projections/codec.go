@@ -36,21 +36,24 @@ func marshal(buffer []byte, message proto.Message) []byte {
 
 // decoder reads what an encoder wrote. After a fault it yields zeros, and remembers.
 type decoder struct {
-	rest []byte
+	data []byte
+	at   int // An index, since moving a slice along would cost a write barrier at each number.
 	err  error
 }
 
-func (d *decoder) more() bool { return len(d.rest) > 0 }
-func (d *decoder) fail()      { d.rest, d.err = nil, errMalformed }
+func (d *decoder) more() bool { return d.at < len(d.data) }
+func (d *decoder) fail()      { d.at, d.err = len(d.data), errMalformed }
 
-func (d *decoder) uint() uint64 {
-	n, size := binary.Uvarint(d.rest)
-	if size <= 0 {
-		d.fail()
-		return 0
+func (d *decoder) uint() (n uint64) {
+	for shift := 0; d.at < len(d.data) && shift < 64; shift += 7 {
+		b := d.data[d.at]
+		d.at++
+		if n |= uint64(b&0x7f) << shift; b < 0x80 {
+			return n
+		}
 	}
-	d.rest = d.rest[size:]
-	return n
+	d.fail()
+	return 0
 }
 
 func (d *decoder) int() int64 {
@@ -61,13 +64,12 @@ func (d *decoder) int() int64 {
 // bytes returns a part of the row, not a copy.
 func (d *decoder) bytes() []byte {
 	size := d.uint()
-	if size > uint64(len(d.rest)) {
+	if size > uint64(len(d.data)-d.at) {
 		d.fail()
 		return nil
 	}
-	b := d.rest[:size:size]
-	d.rest = d.rest[size:]
-	return b
+	d.at += int(size)
+	return d.data[d.at-int(size) : d.at : d.at]
 }
 
 func (d *decoder) string() string { return string(d.bytes()) }
@@ -104,7 +106,7 @@ func (s *store) extendPage(k key, added []entry) ([]byte, error) {
 		for _, entry := range added {
 			replaced[entry.number] = true
 		}
-		d := decoder{rest: stored}
+		d := decoder{data: stored}
 		for d.more() {
 			if old := d.entry(); !replaced[old.number] {
 				page.entries([]entry{old})

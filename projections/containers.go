@@ -157,7 +157,7 @@ func (p *Projections) containers(id cluster.AppID, choose func(*api.Application)
 			continue
 		}
 		err = found.store.view(key{containerPage, int64(id.Sequence), ordinal / containersPerPage}, func(page []byte) error {
-			d := decoder{rest: page}
+			d := decoder{data: page}
 			if err := take(d.entries()); err != nil || !wanted(ordinal) {
 				return err
 			}

@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -39,7 +38,7 @@ func (c cursor) encode() ([]byte, error) {
 }
 
 func decodeCursor(data []byte) (cursor, error) {
-	d := decoder{rest: data}
+	d := decoder{data: data}
 	if version := d.uint(); version != schemaVersion {
 		return cursor{}, fmt.Errorf("they have schema version %d, and this build uses version %d", version, schemaVersion)
 	}
@@ -58,7 +57,7 @@ func (p *Projections) flush(m *model) error {
 		return nil
 	}
 	if !p.folder.intact() {
-		return storeError{errors.New("the folder or its files were removed")}
+		return storeError{errRemoved}
 	}
 	// Rows are smaller than the events that they come from, but the whole live state may be due.
 	if err := p.checkRoom(int64(m.weight) + m.cursor.wholeBytes); err != nil {

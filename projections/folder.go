@@ -15,11 +15,16 @@ const (
 	// reserveBytes is left free for Badger's own work: its write-ahead files and a compaction. It
 	// maps its files, so a full disk would kill the process.
 	reserveBytes = 128 << 20
+	// closingBytes is room for the tables that Badger writes as it closes.
+	closingBytes = 4 * memTableBytes
 	// lockPatience lets a process that was just killed finish dying.
 	lockPatience = time.Second
 )
 
-var errNoRoom = errors.New("the disk is nearly full")
+var (
+	errNoRoom  = errors.New("the disk is nearly full")
+	errRemoved = errors.New("the folder or its files were removed")
+)
 
 // badgerFiles is all that Badger creates, in an order of removal that is safe to interrupt.
 var badgerFiles = []string{"*.mem", badger.ManifestFilename + "*", "*.sst", "*.vlog", "*" + badger.KeyRegistryFileName, "DISCARD"}

@@ -15,7 +15,9 @@ const (
 	// unflushedFactor is how many flushes' worth of history waits in memory for room on the disk.
 	// Past it the follower waits too.
 	unflushedFactor = 16
-	retryPause      = 250 * time.Millisecond
+	// catchUpFactor makes flushes larger during a rebuild, when nobody waits for them.
+	catchUpFactor = 4
+	retryPause    = 250 * time.Millisecond
 )
 
 // storeError is a fault of the folder, which a rebuild cures. Any other ends the follower.
@@ -158,6 +160,10 @@ func (p *Projections) finish(m *model) error {
 		p.logger.Warn("the projections are damaged, and will be rebuilt at the next start", "dir", p.folder.path, "cause", fault.error)
 		return p.discard(m.store)
 	}
+	// Closing writes tables. With no room for them Badger is left as by a crash, which it recovers from.
+	if free, freeErr := p.freeBytes(p.folder.path); freeErr == nil && free < closingBytes {
+		return p.checkRoom(0)
+	}
 	return errors.Join(err, p.folder.regain(), m.store.close())
 }
 
@@ -171,13 +177,20 @@ func (p *Projections) follow(ctx context.Context, rebuilding bool) error {
 	progress := time.NewTicker(p.progressEvery)
 	defer progress.Stop()
 	from, began := m.position.Slot, time.Now()
-	for {
+	var rest <-chan time.Time
+	for restAfter := m.cursor; ; {
 		if !p.current && p.arrived(ctx) {
 			progress.Stop()
 			if rebuilding {
 				p.logger.Info("the projections have caught up with the log", "slot", m.position.Slot,
 					"commits", m.position.Slot-from, "took", time.Since(began).Round(time.Millisecond))
 			}
+		}
+		if err := p.flushIfDue(ctx); err != nil {
+			return err
+		}
+		if m.store.compacting && (rest == nil || restAfter != m.cursor) {
+			rest, restAfter = time.After(p.restDelay), m.cursor
 		}
 		select {
 		case commits, open := <-ahead.commits:
@@ -188,12 +201,14 @@ func (p *Projections) follow(ctx context.Context, rebuilding bool) error {
 			if err := p.apply(commits); err != nil {
 				return err
 			}
-			if err := p.flushIfDue(ctx); err != nil {
-				return err
-			}
 		case report := <-p.damage:
 			if report.store == m.store {
 				return storeError{report.cause}
+			}
+		case <-rest:
+			rest = nil
+			if err := p.rest(m.store); err != nil {
+				return storeError{err}
 			}
 		case <-progress.C:
 			rebuilding = true
@@ -238,7 +253,13 @@ func (p *Projections) apply(commits []*commit) (err error) {
 
 // flushIfDue flushes by volume alone, so an idle follower has no timer and a busy one writes large rows.
 func (p *Projections) flushIfDue(ctx context.Context) error {
-	for m := p.model; m.weight >= p.flushWeight; {
+	due := p.flushWeight
+	if !p.current {
+		due *= catchUpFactor
+	} else if p.model.cursor.position.Slot == 0 {
+		due = 1 // The folder is bound to its log at once, so that a crash does not look like its loss.
+	}
+	for m := p.model; m.weight >= due; {
 		err := p.flush(m)
 		if !errors.Is(err, errNoRoom) {
 			return err
@@ -255,6 +276,16 @@ func (p *Projections) flushIfDue(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *Projections) rest(store *store) error {
+	if !p.folder.intact() {
+		return errRemoved
+	}
+	if errors.Is(p.checkRoom(0), errNoRoom) {
+		return nil
+	}
+	return store.rest()
 }
 
 // retry rides out an outage of the log.

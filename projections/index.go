@@ -168,7 +168,7 @@ func (v *indexView) candidates(page int64, f *filter) ([]int32, error) {
 	}
 	if unseen > 0 {
 		err := v.store.view(key{kind: indexPage, major: page}, func(data []byte) error {
-			for d := (decoder{rest: data}); d.more(); {
+			for d := (decoder{data: data}); d.more(); {
 				see(d.entry())
 			}
 			if unseen > 0 {

@@ -170,7 +170,7 @@ func loadModel(store *store) (*model, error) {
 
 func (m *model) decodeLive(run []byte) error {
 	newest := map[recordName][]byte{}
-	d := decoder{rest: run}
+	d := decoder{data: run}
 	for d.more() {
 		newest[recordName{recordKind(d.uint()), d.string()}] = d.bytes()
 	}
@@ -192,7 +192,7 @@ func (m *model) decodeLive(run []byte) error {
 }
 
 func (m *model) decodeRecord(whole *api.State, name recordName, value []byte) error {
-	d := decoder{rest: value}
+	d := decoder{data: value}
 	data := d.bytes()
 	var message proto.Message
 	switch name.kind {
@@ -213,7 +213,7 @@ func (m *model) decodeRecord(whole *api.State, name recordName, value []byte) er
 		if err != nil {
 			return err
 		}
-		t, err := decodeTrail(int32(sequence), slices.Clone(d.rest)) // It must not keep the whole run alive.
+		t, err := decodeTrail(int32(sequence), slices.Clone(value[d.at:])) // It must not keep the whole run alive.
 		if err != nil {
 			return err
 		}

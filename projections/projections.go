@@ -40,10 +40,14 @@ type tuning struct {
 	patience time.Duration
 	// progressEvery is the time between two progress lines.
 	progressEvery time.Duration
-	freeBytes     func(dir string) (int64, error)
+	// restDelay is how long after the last flush Badger's compactors are stopped.
+	restDelay time.Duration
+	freeBytes func(dir string) (int64, error)
 }
 
-var defaults = tuning{flushWeight: 3 << 20, patience: 2 * time.Second, progressEvery: 3 * time.Second, freeBytes: freeBytes}
+var defaults = tuning{
+	flushWeight: 3 << 20, patience: 2 * time.Second, progressEvery: 3 * time.Second, restDelay: 10 * time.Second, freeBytes: freeBytes,
+}
 
 // Projections is a follower of one log.
 type Projections struct {

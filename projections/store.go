@@ -4,18 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
-	"github.com/dgraph-io/badger/v4/table"
-	"github.com/dgraph-io/ristretto/v2/z"
 	"github.com/klauspost/compress/s2"
 )
 
@@ -61,61 +55,12 @@ var (
 
 // store is Badger, with its silences and panics turned into errors.
 type store struct {
-	db     *badger.DB
-	use    sync.RWMutex // Read-held by each call, since Badger unmaps its files when it closes.
-	closed bool
-}
+	dir    string
+	logger *slog.Logger
 
-func openStore(dir string, logger *slog.Logger) (s *store, err error) {
-	settings := badger.DefaultOptions(dir).WithLogger(badgerLogger{logger}).WithMetricsEnabled(false).
-		WithBypassLockGuard(true).WithDetectConflicts(false).
-		WithMemTableSize(4 << 20).WithNumMemtables(2).WithNumCompactors(2).
-		WithCompression(options.None).WithBlockCacheSize(0).
-		WithValueThreshold(256 << 10).WithValueLogFileSize(128 << 20).
-		WithChecksumVerificationMode(options.OnBlockRead).WithVerifyValueChecksum(true)
-	err = guard(func() error {
-		if err := checkTables(settings); err != nil {
-			return err
-		}
-		db, err := badger.Open(settings)
-		s = &store{db: db}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// checkTables opens each table where a panic can be caught. Badger opens them on goroutines of its
-// own, where a damaged index would end the process.
-func checkTables(settings badger.Options) error {
-	file, err := os.Open(filepath.Join(settings.Dir, badger.ManifestFilename))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	manifest, _, err := badger.ReplayManifestFile(file, settings.ExternalMagicVersion, settings)
-	if err != nil {
-		return err
-	}
-	for id := range manifest.Tables {
-		name := table.NewFilename(id, settings.Dir)
-		mapped, err := z.OpenMmapFile(name, os.O_RDONLY, 0)
-		if err != nil {
-			return err
-		}
-		err = guard(func() error {
-			_, err := table.OpenTable(mapped, table.Options{BlockSize: settings.BlockSize, ChkMode: settings.ChecksumVerificationMode})
-			return err
-		})
-		if err := errors.Join(err, z.Munmap(mapped.Data), mapped.Fd.Close()); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
+	use        sync.RWMutex // Read-held by each query, since Badger unmaps its files when it closes.
+	db         *badger.DB   // Nil once closed.
+	compacting bool
 }
 
 // guard turns a panic, or a fault in a mapped file, into an error.
@@ -127,13 +72,6 @@ func guard(use func() error) (err error) {
 		}
 	}()
 	return use()
-}
-
-func (s *store) close() error {
-	s.use.Lock()
-	defer s.use.Unlock()
-	s.closed = true
-	return guard(s.db.Close)
 }
 
 // get returns a row for the caller to keep.
@@ -149,7 +87,7 @@ func (s *store) get(k key) (value []byte, err error) {
 func (s *store) view(k key, look func([]byte) error) error {
 	s.use.RLock()
 	defer s.use.RUnlock()
-	if s.closed {
+	if s.db == nil {
 		return errStoreClosed
 	}
 	err := guard(func() error {
@@ -198,6 +136,13 @@ func compressedRow(k key, value []byte) row {
 
 // write stores rows in order, in one transaction if they fit. Only the follower calls it.
 func (s *store) write(rows []row) error {
+	size := 0
+	for _, row := range rows {
+		size += rowOverheadBytes + len(row.value)
+	}
+	if err := s.prepare(size); err != nil {
+		return err
+	}
 	return guard(func() error {
 		for len(rows) > 0 {
 			err := s.db.Update(func(txn *badger.Txn) error {
@@ -226,15 +171,4 @@ func (s *store) write(rows []row) error {
 		}
 		return nil
 	})
-}
-
-// badgerLogger passes on Badger's troubles, and drops its chatter.
-type badgerLogger struct{ logger *slog.Logger }
-
-func (l badgerLogger) Errorf(format string, args ...any) { l.Warningf(format, args...) }
-func (l badgerLogger) Infof(string, ...any)              {}
-func (l badgerLogger) Debugf(string, ...any)             {}
-
-func (l badgerLogger) Warningf(format string, args ...any) {
-	l.logger.Warn("the projections' store reports a fault", "message", fmt.Sprintf("%.500s", strings.TrimSpace(fmt.Sprintf(format, args...))))
 }

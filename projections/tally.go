@@ -117,7 +117,7 @@ func (t *tally) addRow(s *store, level int, number int64) error {
 	}
 	descend := false
 	err := s.view(ledgerKey(level, number), func(data []byte) (err error) {
-		d := decoder{rest: data}
+		d := decoder{data: data}
 		span := d.period()
 		switch t.span.cover(span); {
 		case !t.period.meets(span):
@@ -145,7 +145,7 @@ func (t *tally) addRow(s *store, level int, number int64) error {
 
 func (t *tally) addLeaf(l *leaf) error {
 	bills := map[uint64]*bill{} // By the leaf's own numbers, which are quicker to look up than names.
-	lines := decoder{rest: l.lines}
+	lines := decoder{data: l.lines}
 	for next := (line{}); lines.more(); {
 		lines.line(&next)
 		if max(next.queue, next.user, next.tags) >= uint64(len(l.names)) {
@@ -169,7 +169,7 @@ func (t *tally) addLeaf(l *leaf) error {
 		}
 		b.charge(&next.charge, t.period)
 	}
-	closed := decoder{rest: l.closed}
+	closed := decoder{data: l.closed}
 	for t.by == byApp && closed.more() {
 		t.settle(int32(closed.uint()))
 	}
@@ -177,7 +177,7 @@ func (t *tally) addLeaf(l *leaf) error {
 }
 
 func (t *tally) addAdvice(data []byte) error {
-	d := decoder{rest: data}
+	d := decoder{data: data}
 	for d.more() {
 		if a := d.advice(); t.period.holds(a.closedMs) {
 			t.advice = keepBest(t.advice, a)
@@ -196,7 +196,7 @@ func (t *tally) encodeGroups() (e encoder) {
 }
 
 func (t *tally) addGroups(data []byte) error {
-	d := decoder{rest: data}
+	d := decoder{data: data}
 	for d.more() {
 		g, b := group{d.string(), d.string()}, d.bill()
 		t.groupBill(g).add(&b)

@@ -57,7 +57,7 @@ func (t *trail) encode(e encoder) encoder {
 }
 
 func decodeTrail(sequence int32, data []byte) (trail, error) {
-	d := decoder{rest: data}
+	d := decoder{data: data}
 	t := trail{sequence: sequence, record: d.bytes(), markPages: int64(d.uint()), marks: d.marks(), ended: d.entries()}
 	return t, d.err
 }
@@ -102,7 +102,7 @@ func (t trail) marksAfter(s *store, slot eventlog.Slot) ([]mark, error) {
 		middle := low + (high-low)/2
 		var page []mark
 		err := s.view(key{markPage, int64(t.sequence), middle}, func(data []byte) error {
-			d := decoder{rest: data}
+			d := decoder{data: data}
 			if page = d.marks(); len(page) != marksPerPage {
 				return fmt.Errorf("%w: it has %d marks", errMalformed, len(page))
 			}
