@@ -45,7 +45,11 @@ func (b board) build() (dashboard.Dashboard, error) {
 			builder.WithPanel(placed{p, id, gridWidth / uint32(len(line))})
 		}
 	}
-	return builder.Build()
+	built, err := builder.Build()
+	for i := range built.Links {
+		built.Links[i].Placement = nil // The SDK's default hides the links to the other dashboards in a menu.
+	}
+	return built, err
 }
 
 // placed gives a panel of any kind its id and its width.

@@ -76,7 +76,7 @@ func stack(title, description string, u unit, curves ...curve) *timeseries.Panel
 
 func figure(title, description string, u unit, expr string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Description(description).Datasource(metricsSource).Height(4).Unit(string(u)).
-		GraphMode(common.BigValueGraphModeNone).Thresholds(colors("text")).
+		GraphMode(common.BigValueGraphModeNone).Orientation(common.VizOrientationAuto).Thresholds(colors("text")).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		WithTarget(prometheus.NewDataqueryBuilder().RefId(refID(0)).Expr(expr).Instant())
 }
