@@ -29,6 +29,8 @@ func toOTLP(traceID []byte, span *api.Span) *tracepb.Span {
 		StartTimeUnixNano: uint64(span.GetStartedMs() * int64(time.Millisecond)),
 		EndTimeUnixNano:   uint64(span.GetEndedMs() * int64(time.Millisecond)),
 	}
+	// Jaeger warns of a "negative duration" on a span that took no time, as a prompt grant's wait does.
+	out.EndTimeUnixNano = max(out.EndTimeUnixNano, out.StartTimeUnixNano+1)
 	if span.GetName() == nameApplication {
 		out.Kind = tracepb.Span_SPAN_KIND_SERVER
 	}

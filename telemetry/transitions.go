@@ -52,6 +52,11 @@ func (t *transitions) announce(ctx context.Context, queues []*api.QueueStatus) {
 		for _, outcome := range []string{outcomeSucceeded, outcomeFailed, outcomePreempted, outcomeLost, outcomeStopped} {
 			t.ended.Add(ctx, 0, t.labels(path, attribute.String("outcome", outcome)))
 		}
+		for number := range api.WaitReason_name {
+			if reason := api.WaitReason(number); reason != api.WaitReason_WAIT_REASON_UNSPECIFIED {
+				t.waited.Add(ctx, 0, t.labels(path, attribute.String("reason", explain.Reason(reason))))
+			}
+		}
 	}
 }
 
