@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,7 +27,35 @@ func TestCommittedDashboardsAreCurrent(t *testing.T) {
 }
 
 func TestPromtoolPassesTheAlerts(t *testing.T) {
-	output, err := exec.Command(testpeer.Program(t, "promtool"), "test", "rules", "alerts_test.yml").CombinedOutput()
+	requirePromtoolPasses(t, "alerts_test.yml")
+}
+
+// The first manager leads until minute 20 and the second from minute 25. For a moment after that, both answer.
+// The user old has 1000 MB-seconds before the range, and new is first billed within it.
+const failoverCase = `
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'USAGE{job="c", instance="first", queue="q", user="old"}', values: 0+100x20 stale _x4 2600 stale}
+      - {series: 'USAGE{job="c", instance="second", queue="q", user="old"}', values: _x25 2500+100x15}
+      - {series: 'USAGE{job="c", instance="second", queue="q", user="new"}', values: _x30 70x10}
+      - {series: 'USAGE{job="another", instance="third", queue="q", user="old"}', values: 0+900x40}
+    promql_expr_test:
+      - expr: 'BILL'
+        eval_time: 40m
+        exp_samples: [{labels: '{user="old"}', value: 3000}, {labels: '{user="new"}', value: 70}]
+`
+
+func TestAFailoverNeitherLosesNorRepeatsUsage(t *testing.T) {
+	bill := strings.NewReplacer("$job", "c", "$queue", ".*", "$user", ".*", "$__range", "30m").Replace(wholeRange.bill("user", grantedMemory))
+	path := filepath.Join(t.TempDir(), "failover.yml")
+	require.NoError(t, os.WriteFile(path, []byte(strings.NewReplacer("USAGE", grantedMemory, "BILL", bill).Replace(failoverCase)), 0o600))
+	requirePromtoolPasses(t, path)
+}
+
+func requirePromtoolPasses(t *testing.T, cases string) {
+	t.Helper()
+	output, err := exec.Command(testpeer.Program(t, "promtool"), "test", "rules", cases).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }
 
