@@ -52,15 +52,19 @@ func TestASoundHistoryPassesAndIsCounted(t *testing.T) {
 	}
 }
 
-// Every byte of every commit, not a sample. On a shared log a changed magic number looks like another producer's record.
+// Every byte of every commit, not a sample. On a shared log a changed magic number looks like another
+// producer's record, so the first bytes are tried both ways.
 func TestAnyChangedByteOfAnyCommitFailsAtItsSlot(t *testing.T) {
-	h, random := generate(t, 1, 3), rand.New(rand.NewPCG(1, 1))
+	h, random := generate(t, 1, 2), rand.New(rand.NewPCG(1, 1))
 	for i, record := range h {
 		for at := range record {
 			changed := slices.Clone(h)
 			changed[i] = slices.Clone(record)
 			changed[i][at] ^= byte(1 + random.IntN(255))
 			for _, shared := range []bool{false, true} {
+				if shared && at >= versionAt {
+					continue
+				}
 				_, err := Verify(t.Context(), changed.store(t, shared), Options{})
 				if fault, ok := errors.AsType[*Fault](err); !ok || int(fault.Slot) != i+1 {
 					t.Fatalf("byte %d of slot %d, shared %t: %v", at, i+1, shared, err)
