@@ -308,6 +308,7 @@ type Event struct {
 	//	*Event_ConfigChanged
 	//	*Event_SnapshotChunk
 	//	*Event_SnapshotWritten
+	//	*Event_LogRestored
 	Body          isEvent_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -668,6 +669,15 @@ func (x *Event) GetSnapshotWritten() *SnapshotWritten {
 	return nil
 }
 
+func (x *Event) GetLogRestored() *LogRestored {
+	if x != nil {
+		if x, ok := x.Body.(*Event_LogRestored); ok {
+			return x.LogRestored
+		}
+	}
+	return nil
+}
+
 type isEvent_Body interface {
 	isEvent_Body()
 }
@@ -804,6 +814,10 @@ type Event_SnapshotWritten struct {
 	SnapshotWritten *SnapshotWritten `protobuf:"bytes,55,opt,name=snapshot_written,json=snapshotWritten,proto3,oneof"`
 }
 
+type Event_LogRestored struct {
+	LogRestored *LogRestored `protobuf:"bytes,56,opt,name=log_restored,json=logRestored,proto3,oneof"`
+}
+
 func (*Event_ContainerGranted) isEvent_Body() {}
 
 func (*Event_ContainerLocalizing) isEvent_Body() {}
@@ -869,6 +883,8 @@ func (*Event_ConfigChanged) isEvent_Body() {}
 func (*Event_SnapshotChunk) isEvent_Body() {}
 
 func (*Event_SnapshotWritten) isEvent_Body() {}
+
+func (*Event_LogRestored) isEvent_Body() {}
 
 // ClusterCreated is the first event of every log.
 type ClusterCreated struct {
@@ -983,6 +999,53 @@ func (x *LeaderElected) GetEpoch() uint32 {
 	return 0
 }
 
+// LogRestored says that the log was put back to the commit before this one, and that whatever had
+// followed it is lost. The ends of the nodes, containers and applications that were live follow.
+type LogRestored struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ids up to this sequence number may have been used in what is lost, so none is issued again.
+	LastApplication int32 `protobuf:"varint,1,opt,name=last_application,json=lastApplication,proto3" json:"last_application,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *LogRestored) Reset() {
+	*x = LogRestored{}
+	mi := &file_clew_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogRestored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogRestored) ProtoMessage() {}
+
+func (x *LogRestored) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogRestored.ProtoReflect.Descriptor instead.
+func (*LogRestored) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LogRestored) GetLastApplication() int32 {
+	if x != nil {
+		return x.LastApplication
+	}
+	return 0
+}
+
 // ConfigChunk is a piece of an encoded Config that is too large for one commit.
 type ConfigChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -995,7 +1058,7 @@ type ConfigChunk struct {
 
 func (x *ConfigChunk) Reset() {
 	*x = ConfigChunk{}
-	mi := &file_clew_v1_event_proto_msgTypes[5]
+	mi := &file_clew_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1070,7 @@ func (x *ConfigChunk) String() string {
 func (*ConfigChunk) ProtoMessage() {}
 
 func (x *ConfigChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[5]
+	mi := &file_clew_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1083,7 @@ func (x *ConfigChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigChunk.ProtoReflect.Descriptor instead.
 func (*ConfigChunk) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ConfigChunk) GetOffset() int64 {
@@ -1049,7 +1112,7 @@ type ConfigChanged struct {
 
 func (x *ConfigChanged) Reset() {
 	*x = ConfigChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[6]
+	mi := &file_clew_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1124,7 @@ func (x *ConfigChanged) String() string {
 func (*ConfigChanged) ProtoMessage() {}
 
 func (x *ConfigChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[6]
+	mi := &file_clew_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1137,7 @@ func (x *ConfigChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigChanged.ProtoReflect.Descriptor instead.
 func (*ConfigChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ConfigChanged) GetConfig() *Config {
@@ -1103,7 +1166,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_clew_v1_event_proto_msgTypes[7]
+	mi := &file_clew_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1178,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[7]
+	mi := &file_clew_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1191,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SnapshotChunk) GetOffset() int64 {
@@ -1157,7 +1220,7 @@ type SnapshotWritten struct {
 
 func (x *SnapshotWritten) Reset() {
 	*x = SnapshotWritten{}
-	mi := &file_clew_v1_event_proto_msgTypes[8]
+	mi := &file_clew_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1232,7 @@ func (x *SnapshotWritten) String() string {
 func (*SnapshotWritten) ProtoMessage() {}
 
 func (x *SnapshotWritten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[8]
+	mi := &file_clew_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1245,7 @@ func (x *SnapshotWritten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotWritten.ProtoReflect.Descriptor instead.
 func (*SnapshotWritten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SnapshotWritten) GetFirstSlot() uint64 {
@@ -1208,7 +1271,7 @@ type NodeRegistered struct {
 
 func (x *NodeRegistered) Reset() {
 	*x = NodeRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[9]
+	mi := &file_clew_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1283,7 @@ func (x *NodeRegistered) String() string {
 func (*NodeRegistered) ProtoMessage() {}
 
 func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[9]
+	mi := &file_clew_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1296,7 @@ func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRegistered.ProtoReflect.Descriptor instead.
 func (*NodeRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeRegistered) GetSpec() *NodeSpec {
@@ -1255,7 +1318,7 @@ type NodeLeft struct {
 
 func (x *NodeLeft) Reset() {
 	*x = NodeLeft{}
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1330,7 @@ func (x *NodeLeft) String() string {
 func (*NodeLeft) ProtoMessage() {}
 
 func (x *NodeLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1343,7 @@ func (x *NodeLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeft.ProtoReflect.Descriptor instead.
 func (*NodeLeft) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeLeft) GetNodeId() string {
@@ -1315,7 +1378,7 @@ type NodeCleaned struct {
 
 func (x *NodeCleaned) Reset() {
 	*x = NodeCleaned{}
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1390,7 @@ func (x *NodeCleaned) String() string {
 func (*NodeCleaned) ProtoMessage() {}
 
 func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1403,7 @@ func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCleaned.ProtoReflect.Descriptor instead.
 func (*NodeCleaned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeCleaned) GetNodeId() string {
@@ -1367,7 +1430,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1442,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1455,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeForgotten) GetNodeId() string {
@@ -1412,7 +1475,7 @@ type ApplicationIdIssued struct {
 
 func (x *ApplicationIdIssued) Reset() {
 	*x = ApplicationIdIssued{}
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1487,7 @@ func (x *ApplicationIdIssued) String() string {
 func (*ApplicationIdIssued) ProtoMessage() {}
 
 func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1500,7 @@ func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdIssued.ProtoReflect.Descriptor instead.
 func (*ApplicationIdIssued) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApplicationIdIssued) GetApplicationId() string {
@@ -1463,7 +1526,7 @@ type ApplicationIdExpired struct {
 
 func (x *ApplicationIdExpired) Reset() {
 	*x = ApplicationIdExpired{}
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1538,7 @@ func (x *ApplicationIdExpired) String() string {
 func (*ApplicationIdExpired) ProtoMessage() {}
 
 func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1551,7 @@ func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdExpired.ProtoReflect.Descriptor instead.
 func (*ApplicationIdExpired) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplicationIdExpired) GetApplicationId() string {
@@ -1523,7 +1586,7 @@ type ApplicationSubmitted struct {
 
 func (x *ApplicationSubmitted) Reset() {
 	*x = ApplicationSubmitted{}
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1598,7 @@ func (x *ApplicationSubmitted) String() string {
 func (*ApplicationSubmitted) ProtoMessage() {}
 
 func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1611,7 @@ func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmitted.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmitted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApplicationSubmitted) GetSubmission() *Submission {
@@ -1652,7 +1715,7 @@ type ApplicationMoved struct {
 
 func (x *ApplicationMoved) Reset() {
 	*x = ApplicationMoved{}
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1727,7 @@ func (x *ApplicationMoved) String() string {
 func (*ApplicationMoved) ProtoMessage() {}
 
 func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1740,7 @@ func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationMoved.ProtoReflect.Descriptor instead.
 func (*ApplicationMoved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplicationMoved) GetApplicationId() string {
@@ -1705,7 +1768,7 @@ type ApplicationUpdated struct {
 
 func (x *ApplicationUpdated) Reset() {
 	*x = ApplicationUpdated{}
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1780,7 @@ func (x *ApplicationUpdated) String() string {
 func (*ApplicationUpdated) ProtoMessage() {}
 
 func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1793,7 @@ func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdated.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdated) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApplicationUpdated) GetApplicationId() string {
@@ -1765,7 +1828,7 @@ type WaitChanged struct {
 
 func (x *WaitChanged) Reset() {
 	*x = WaitChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1840,7 @@ func (x *WaitChanged) String() string {
 func (*WaitChanged) ProtoMessage() {}
 
 func (x *WaitChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1853,7 @@ func (x *WaitChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitChanged.ProtoReflect.Descriptor instead.
 func (*WaitChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WaitChanged) GetApplicationId() string {
@@ -1820,7 +1883,7 @@ type ApplicationFinished struct {
 
 func (x *ApplicationFinished) Reset() {
 	*x = ApplicationFinished{}
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1895,7 @@ func (x *ApplicationFinished) String() string {
 func (*ApplicationFinished) ProtoMessage() {}
 
 func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +1908,7 @@ func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationFinished.ProtoReflect.Descriptor instead.
 func (*ApplicationFinished) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ApplicationFinished) GetApplicationId() string {
@@ -1887,7 +1950,7 @@ type ApplicationClosed struct {
 
 func (x *ApplicationClosed) Reset() {
 	*x = ApplicationClosed{}
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +1962,7 @@ func (x *ApplicationClosed) String() string {
 func (*ApplicationClosed) ProtoMessage() {}
 
 func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +1975,7 @@ func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationClosed.ProtoReflect.Descriptor instead.
 func (*ApplicationClosed) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplicationClosed) GetApplicationId() string {
@@ -1934,7 +1997,7 @@ type AttemptStarted struct {
 
 func (x *AttemptStarted) Reset() {
 	*x = AttemptStarted{}
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2009,7 @@ func (x *AttemptStarted) String() string {
 func (*AttemptStarted) ProtoMessage() {}
 
 func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2022,7 @@ func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptStarted.ProtoReflect.Descriptor instead.
 func (*AttemptStarted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AttemptStarted) GetAttemptId() string {
@@ -1995,7 +2058,7 @@ type MasterRegistered struct {
 
 func (x *MasterRegistered) Reset() {
 	*x = MasterRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2070,7 @@ func (x *MasterRegistered) String() string {
 func (*MasterRegistered) ProtoMessage() {}
 
 func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2083,7 @@ func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterRegistered.ProtoReflect.Descriptor instead.
 func (*MasterRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *MasterRegistered) GetAttemptId() string {
@@ -2064,7 +2127,7 @@ type AskChanged struct {
 
 func (x *AskChanged) Reset() {
 	*x = AskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2139,7 @@ func (x *AskChanged) String() string {
 func (*AskChanged) ProtoMessage() {}
 
 func (x *AskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +2152,7 @@ func (x *AskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskChanged.ProtoReflect.Descriptor instead.
 func (*AskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AskChanged) GetAttemptId() string {
@@ -2124,7 +2187,7 @@ type BlacklistChanged struct {
 
 func (x *BlacklistChanged) Reset() {
 	*x = BlacklistChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2199,7 @@ func (x *BlacklistChanged) String() string {
 func (*BlacklistChanged) ProtoMessage() {}
 
 func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2212,7 @@ func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlacklistChanged.ProtoReflect.Descriptor instead.
 func (*BlacklistChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BlacklistChanged) GetAttemptId() string {
@@ -2183,7 +2246,7 @@ type TaskChanged struct {
 
 func (x *TaskChanged) Reset() {
 	*x = TaskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2258,7 @@ func (x *TaskChanged) String() string {
 func (*TaskChanged) ProtoMessage() {}
 
 func (x *TaskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2271,7 @@ func (x *TaskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChanged.ProtoReflect.Descriptor instead.
 func (*TaskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskChanged) GetAttemptId() string {
@@ -2238,7 +2301,7 @@ type MasterSynced struct {
 
 func (x *MasterSynced) Reset() {
 	*x = MasterSynced{}
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2313,7 @@ func (x *MasterSynced) String() string {
 func (*MasterSynced) ProtoMessage() {}
 
 func (x *MasterSynced) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2326,7 @@ func (x *MasterSynced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterSynced.ProtoReflect.Descriptor instead.
 func (*MasterSynced) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *MasterSynced) GetAttemptId() string {
@@ -2307,7 +2370,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2382,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2395,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -2376,7 +2439,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2388,7 +2451,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2401,7 +2464,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -2453,7 +2516,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2465,7 +2528,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2478,7 +2541,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -2528,7 +2591,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2603,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2616,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -2587,7 +2650,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2662,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2675,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -2640,7 +2703,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2652,7 +2715,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2665,7 +2728,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -2699,7 +2762,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2711,7 +2774,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2724,7 +2787,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -2752,7 +2815,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2764,7 +2827,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2777,7 +2840,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -2813,7 +2876,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +2888,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +2901,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -2873,7 +2936,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x05Actor\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xa1\x13\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xdc\x13\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -2912,7 +2975,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\fconfig_chunk\x184 \x01(\v2\x14.clew.v1.ConfigChunkH\x00R\vconfigChunk\x12?\n" +
 	"\x0econfig_changed\x185 \x01(\v2\x16.clew.v1.ConfigChangedH\x00R\rconfigChanged\x12?\n" +
 	"\x0esnapshot_chunk\x186 \x01(\v2\x16.clew.v1.SnapshotChunkH\x00R\rsnapshotChunk\x12E\n" +
-	"\x10snapshot_written\x187 \x01(\v2\x18.clew.v1.SnapshotWrittenH\x00R\x0fsnapshotWrittenB\x06\n" +
+	"\x10snapshot_written\x187 \x01(\v2\x18.clew.v1.SnapshotWrittenH\x00R\x0fsnapshotWritten\x129\n" +
+	"\flog_restored\x188 \x01(\v2\x14.clew.v1.LogRestoredH\x00R\vlogRestoredB\x06\n" +
 	"\x04body\"o\n" +
 	"\x0eClusterCreated\x12!\n" +
 	"\ftimestamp_ms\x18\x01 \x01(\x03R\vtimestampMs\x12#\n" +
@@ -2920,7 +2984,9 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x06key_id\x18\x03 \x01(\tR\x05keyId\"N\n" +
 	"\rLeaderElected\x12'\n" +
 	"\x06leader\x18\x01 \x01(\v2\x0f.clew.v1.LeaderR\x06leader\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\rR\x05epoch\"9\n" +
+	"\x05epoch\x18\x02 \x01(\rR\x05epoch\"8\n" +
+	"\vLogRestored\x12)\n" +
+	"\x10last_application\x18\x01 \x01(\x05R\x0flastApplication\"9\n" +
 	"\vConfigChunk\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"R\n" +
@@ -3102,7 +3168,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3111,121 +3177,123 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*Event)(nil),                  // 4: clew.v1.Event
 	(*ClusterCreated)(nil),         // 5: clew.v1.ClusterCreated
 	(*LeaderElected)(nil),          // 6: clew.v1.LeaderElected
-	(*ConfigChunk)(nil),            // 7: clew.v1.ConfigChunk
-	(*ConfigChanged)(nil),          // 8: clew.v1.ConfigChanged
-	(*SnapshotChunk)(nil),          // 9: clew.v1.SnapshotChunk
-	(*SnapshotWritten)(nil),        // 10: clew.v1.SnapshotWritten
-	(*NodeRegistered)(nil),         // 11: clew.v1.NodeRegistered
-	(*NodeLeft)(nil),               // 12: clew.v1.NodeLeft
-	(*NodeCleaned)(nil),            // 13: clew.v1.NodeCleaned
-	(*NodeForgotten)(nil),          // 14: clew.v1.NodeForgotten
-	(*ApplicationIdIssued)(nil),    // 15: clew.v1.ApplicationIdIssued
-	(*ApplicationIdExpired)(nil),   // 16: clew.v1.ApplicationIdExpired
-	(*ApplicationSubmitted)(nil),   // 17: clew.v1.ApplicationSubmitted
-	(*ApplicationMoved)(nil),       // 18: clew.v1.ApplicationMoved
-	(*ApplicationUpdated)(nil),     // 19: clew.v1.ApplicationUpdated
-	(*WaitChanged)(nil),            // 20: clew.v1.WaitChanged
-	(*ApplicationFinished)(nil),    // 21: clew.v1.ApplicationFinished
-	(*ApplicationClosed)(nil),      // 22: clew.v1.ApplicationClosed
-	(*AttemptStarted)(nil),         // 23: clew.v1.AttemptStarted
-	(*MasterRegistered)(nil),       // 24: clew.v1.MasterRegistered
-	(*AskChanged)(nil),             // 25: clew.v1.AskChanged
-	(*BlacklistChanged)(nil),       // 26: clew.v1.BlacklistChanged
-	(*TaskChanged)(nil),            // 27: clew.v1.TaskChanged
-	(*MasterSynced)(nil),           // 28: clew.v1.MasterSynced
-	(*MasterUnregistered)(nil),     // 29: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 30: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 31: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 32: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 33: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 34: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 35: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 36: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 37: clew.v1.ContainerEnded
-	(*Leader)(nil),                 // 38: clew.v1.Leader
-	(*Config)(nil),                 // 39: clew.v1.Config
-	(*NodeSpec)(nil),               // 40: clew.v1.NodeSpec
-	(NodeState)(0),                 // 41: clew.v1.NodeState
-	(*Submission)(nil),             // 42: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 43: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 44: clew.v1.Resource
-	(*Wait)(nil),                   // 45: clew.v1.Wait
-	(ApplicationState)(0),          // 46: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 47: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 48: clew.v1.Ask
-	(*TaskTransition)(nil),         // 49: clew.v1.TaskTransition
-	(AttemptState)(0),              // 50: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 51: clew.v1.DemandKey
-	(Locality)(0),                  // 52: clew.v1.Locality
-	(*Preemption)(nil),             // 53: clew.v1.Preemption
-	(*Stop)(nil),                   // 54: clew.v1.Stop
-	(*Exit)(nil),                   // 55: clew.v1.Exit
+	(*LogRestored)(nil),            // 7: clew.v1.LogRestored
+	(*ConfigChunk)(nil),            // 8: clew.v1.ConfigChunk
+	(*ConfigChanged)(nil),          // 9: clew.v1.ConfigChanged
+	(*SnapshotChunk)(nil),          // 10: clew.v1.SnapshotChunk
+	(*SnapshotWritten)(nil),        // 11: clew.v1.SnapshotWritten
+	(*NodeRegistered)(nil),         // 12: clew.v1.NodeRegistered
+	(*NodeLeft)(nil),               // 13: clew.v1.NodeLeft
+	(*NodeCleaned)(nil),            // 14: clew.v1.NodeCleaned
+	(*NodeForgotten)(nil),          // 15: clew.v1.NodeForgotten
+	(*ApplicationIdIssued)(nil),    // 16: clew.v1.ApplicationIdIssued
+	(*ApplicationIdExpired)(nil),   // 17: clew.v1.ApplicationIdExpired
+	(*ApplicationSubmitted)(nil),   // 18: clew.v1.ApplicationSubmitted
+	(*ApplicationMoved)(nil),       // 19: clew.v1.ApplicationMoved
+	(*ApplicationUpdated)(nil),     // 20: clew.v1.ApplicationUpdated
+	(*WaitChanged)(nil),            // 21: clew.v1.WaitChanged
+	(*ApplicationFinished)(nil),    // 22: clew.v1.ApplicationFinished
+	(*ApplicationClosed)(nil),      // 23: clew.v1.ApplicationClosed
+	(*AttemptStarted)(nil),         // 24: clew.v1.AttemptStarted
+	(*MasterRegistered)(nil),       // 25: clew.v1.MasterRegistered
+	(*AskChanged)(nil),             // 26: clew.v1.AskChanged
+	(*BlacklistChanged)(nil),       // 27: clew.v1.BlacklistChanged
+	(*TaskChanged)(nil),            // 28: clew.v1.TaskChanged
+	(*MasterSynced)(nil),           // 29: clew.v1.MasterSynced
+	(*MasterUnregistered)(nil),     // 30: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 31: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 32: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 33: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 34: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 35: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 36: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 37: clew.v1.ContainerStopRequested
+	(*ContainerEnded)(nil),         // 38: clew.v1.ContainerEnded
+	(*Leader)(nil),                 // 39: clew.v1.Leader
+	(*Config)(nil),                 // 40: clew.v1.Config
+	(*NodeSpec)(nil),               // 41: clew.v1.NodeSpec
+	(NodeState)(0),                 // 42: clew.v1.NodeState
+	(*Submission)(nil),             // 43: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 44: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 45: clew.v1.Resource
+	(*Wait)(nil),                   // 46: clew.v1.Wait
+	(ApplicationState)(0),          // 47: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 48: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 49: clew.v1.Ask
+	(*TaskTransition)(nil),         // 50: clew.v1.TaskTransition
+	(AttemptState)(0),              // 51: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 52: clew.v1.DemandKey
+	(Locality)(0),                  // 53: clew.v1.Locality
+	(*Preemption)(nil),             // 54: clew.v1.Preemption
+	(*Stop)(nil),                   // 55: clew.v1.Stop
+	(*Exit)(nil),                   // 56: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	31, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	32, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	33, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	36, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	37, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
-	25, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
-	28, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
-	27, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
-	20, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	34, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	35, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
-	15, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
-	16, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
-	17, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
-	18, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
-	19, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
-	21, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
-	22, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
-	23, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
-	24, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
-	26, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	29, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	30, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
-	11, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
-	12, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	13, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	14, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	32, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	33, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	34, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	37, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	38, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	26, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
+	29, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
+	28, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
+	21, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
+	35, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	36, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	16, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
+	17, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
+	18, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
+	19, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
+	20, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
+	22, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
+	23, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
+	24, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
+	25, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
+	27, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
+	30, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	31, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	12, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
+	13, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
+	14, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	15, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
 	5,  // 31: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
 	6,  // 32: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	7,  // 33: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	8,  // 34: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	9,  // 35: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	10, // 36: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	38, // 37: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	39, // 38: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	40, // 39: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	41, // 40: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	42, // 41: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	43, // 42: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	44, // 43: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	45, // 44: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	46, // 45: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	47, // 46: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	44, // 47: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	48, // 48: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	44, // 49: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	49, // 50: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	47, // 51: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	50, // 52: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	51, // 53: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	44, // 54: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	52, // 55: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	53, // 56: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	54, // 57: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	55, // 58: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	8,  // 33: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	9,  // 34: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	10, // 35: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	11, // 36: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	7,  // 37: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	39, // 38: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	40, // 39: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	41, // 40: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	42, // 41: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	43, // 42: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	44, // 43: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	45, // 44: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	46, // 45: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	47, // 46: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	48, // 47: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	45, // 48: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	49, // 49: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	45, // 50: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	50, // 51: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	48, // 52: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	51, // 53: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	52, // 54: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	45, // 55: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	53, // 56: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	54, // 57: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	55, // 58: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	56, // 59: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3275,15 +3343,16 @@ func file_clew_v1_event_proto_init() {
 		(*Event_ConfigChanged)(nil),
 		(*Event_SnapshotChunk)(nil),
 		(*Event_SnapshotWritten)(nil),
+		(*Event_LogRestored)(nil),
 	}
-	file_clew_v1_event_proto_msgTypes[17].OneofWrappers = []any{}
+	file_clew_v1_event_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

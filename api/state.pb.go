@@ -42,8 +42,10 @@ type Cluster struct {
 	ResourceNames []string `protobuf:"bytes,9,rep,name=resource_names,json=resourceNames,proto3" json:"resource_names,omitempty"`
 	// The chunks of a configuration that is not yet whole.
 	PartialConfig []byte `protobuf:"bytes,10,opt,name=partial_config,json=partialConfig,proto3" json:"partial_config,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The sequence numbers of application ids that were passed over, a range for each LogRestored.
+	SkippedApplications []*SequenceRange `protobuf:"bytes,20,rep,name=skipped_applications,json=skippedApplications,proto3" json:"skipped_applications,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -146,6 +148,65 @@ func (x *Cluster) GetPartialConfig() []byte {
 	return nil
 }
 
+func (x *Cluster) GetSkippedApplications() []*SequenceRange {
+	if x != nil {
+		return x.SkippedApplications
+	}
+	return nil
+}
+
+type SequenceRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int32                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last          int32                  `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SequenceRange) Reset() {
+	*x = SequenceRange{}
+	mi := &file_clew_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SequenceRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SequenceRange) ProtoMessage() {}
+
+func (x *SequenceRange) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SequenceRange.ProtoReflect.Descriptor instead.
+func (*SequenceRange) Descriptor() ([]byte, []int) {
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SequenceRange) GetFirst() int32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *SequenceRange) GetLast() int32 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
 type Leader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the manager's data folder, so it survives restarts.
@@ -158,7 +219,7 @@ type Leader struct {
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_clew_v1_state_proto_msgTypes[1]
+	mi := &file_clew_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -170,7 +231,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_state_proto_msgTypes[1]
+	mi := &file_clew_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -183,7 +244,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_clew_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Leader) GetManagerId() string {
@@ -219,7 +280,7 @@ type IssuedId struct {
 
 func (x *IssuedId) Reset() {
 	*x = IssuedId{}
-	mi := &file_clew_v1_state_proto_msgTypes[2]
+	mi := &file_clew_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +292,7 @@ func (x *IssuedId) String() string {
 func (*IssuedId) ProtoMessage() {}
 
 func (x *IssuedId) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_state_proto_msgTypes[2]
+	mi := &file_clew_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +305,7 @@ func (x *IssuedId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssuedId.ProtoReflect.Descriptor instead.
 func (*IssuedId) Descriptor() ([]byte, []int) {
-	return file_clew_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *IssuedId) GetApplicationId() string {
@@ -283,7 +344,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_clew_v1_state_proto_msgTypes[3]
+	mi := &file_clew_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +356,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_state_proto_msgTypes[3]
+	mi := &file_clew_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +369,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_clew_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *State) GetCluster() *Cluster {
@@ -357,7 +418,7 @@ var File_clew_v1_state_proto protoreflect.FileDescriptor
 
 const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xcd\x02\n" +
+	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\x98\x03\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12!\n" +
@@ -369,7 +430,11 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\x10last_application\x18\b \x01(\x05R\x0flastApplication\x12%\n" +
 	"\x0eresource_names\x18\t \x03(\tR\rresourceNames\x12%\n" +
 	"\x0epartial_config\x18\n" +
-	" \x01(\fR\rpartialConfig\"S\n" +
+	" \x01(\fR\rpartialConfig\x12I\n" +
+	"\x14skipped_applications\x18\x14 \x03(\v2\x16.clew.v1.SequenceRangeR\x13skippedApplications\"9\n" +
+	"\rSequenceRange\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x05R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x05R\x04last\"S\n" +
 	"\x06Leader\x12\x1d\n" +
 	"\n" +
 	"manager_id\x18\x01 \x01(\tR\tmanagerId\x12\x10\n" +
@@ -402,30 +467,32 @@ func file_clew_v1_state_proto_rawDescGZIP() []byte {
 	return file_clew_v1_state_proto_rawDescData
 }
 
-var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_clew_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),         // 0: clew.v1.Cluster
-	(*Leader)(nil),          // 1: clew.v1.Leader
-	(*IssuedId)(nil),        // 2: clew.v1.IssuedId
-	(*State)(nil),           // 3: clew.v1.State
-	(*Config)(nil),          // 4: clew.v1.Config
-	(*Node)(nil),            // 5: clew.v1.Node
-	(*LiveApplication)(nil), // 6: clew.v1.LiveApplication
-	(*Container)(nil),       // 7: clew.v1.Container
+	(*SequenceRange)(nil),   // 1: clew.v1.SequenceRange
+	(*Leader)(nil),          // 2: clew.v1.Leader
+	(*IssuedId)(nil),        // 3: clew.v1.IssuedId
+	(*State)(nil),           // 4: clew.v1.State
+	(*Config)(nil),          // 5: clew.v1.Config
+	(*Node)(nil),            // 6: clew.v1.Node
+	(*LiveApplication)(nil), // 7: clew.v1.LiveApplication
+	(*Container)(nil),       // 8: clew.v1.Container
 }
 var file_clew_v1_state_proto_depIdxs = []int32{
-	1, // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
-	0, // 1: clew.v1.State.cluster:type_name -> clew.v1.Cluster
-	4, // 2: clew.v1.State.config:type_name -> clew.v1.Config
-	5, // 3: clew.v1.State.nodes:type_name -> clew.v1.Node
-	6, // 4: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
-	7, // 5: clew.v1.State.containers:type_name -> clew.v1.Container
-	2, // 6: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2, // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
+	1, // 1: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
+	0, // 2: clew.v1.State.cluster:type_name -> clew.v1.Cluster
+	5, // 3: clew.v1.State.config:type_name -> clew.v1.Config
+	6, // 4: clew.v1.State.nodes:type_name -> clew.v1.Node
+	7, // 5: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
+	8, // 6: clew.v1.State.containers:type_name -> clew.v1.Container
+	3, // 7: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_state_proto_init() }
@@ -443,7 +510,7 @@ func file_clew_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_state_proto_rawDesc), len(file_clew_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

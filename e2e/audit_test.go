@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -221,7 +222,7 @@ func TestABackupOfALiveClusterRestoresItsHistoryKeyAndUploads(t *testing.T) {
 	c.refused("already has a log", "restore", backup, "--data", c.data)
 
 	require.NoError(t, os.RemoveAll(c.data))
-	c.must("restore", backup, "--data", c.data)
+	c.must("restore", backup, "--data", c.data, "--keep-running")
 	c.startManager()
 	c.startNode()
 	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, c.awaitClosed(id).GetFinalStatus(), "the client's token is from before")
@@ -250,28 +251,43 @@ func (s *sandbox) awaitPIDs(path string, count int) (pids []int) {
 func TestNodesThatAreAheadOfARestoredLogStopTheirContainersAndJoinAgain(t *testing.T) {
 	c := newSandbox(t).rm()
 	c.startNode()
-	old := c.detach(pidTask(c.path("old"), c.path("end"))...)
+	kept := c.finish(1)[0]
+	old, done := c.detach(pidTask(c.path("old"), c.path("never"))...), c.detach(pidTask(c.path("done"), c.path("end"))...)
 	c.awaitRunning(old, 2)
+	c.awaitRunning(done, 2)
 	c.must("backup", c.path("backup"), "--data", c.data)
-	forgotten := c.finish(2)[0]
-	late := c.detach(pidTask(c.path("late"), c.path("never"))...)
+	c.write("end", "")
+	c.awaitClosed(done)
+	forgotten := c.finish(1)[0]
+	c.detach(pidTask(c.path("late"), c.path("never"))...)
 	strays := append(c.awaitPIDs(c.path("old"), 1), c.awaitPIDs(c.path("late"), 1)...)
 	c.manager.kill()
 
 	require.NoError(t, os.RemoveAll(c.data))
-	require.Contains(t, c.must("restore", c.path("backup"), "--data", c.data), "1 node and 2 containers")
+	said := c.must("restore", c.path("backup"), "--data", c.data)
+	require.Contains(t, said, "1 node and 4 containers")
 	c.startManager()
 	for _, pid := range strays {
 		eventually(t, "the node has stopped what it ran", func() bool { return syscall.Kill(pid, 0) != nil })
 	}
-	c.awaitPIDs(c.path("old"), 2)
-	c.write("end", "")
-	app := c.awaitClosed(old)
-	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, app.GetFinalStatus())
-	require.Len(t, app.GetAttempts(), 2)
-	require.False(t, app.GetAttempts()[0].GetCounted())
-	c.refused(late, "application", "-status", late)
-	require.Equal(t, forgotten, c.finish(1)[0], "ids from after the backup are issued again")
+	for _, id := range []string{old, done} {
+		app := c.awaitClosed(id)
+		require.Contains(t, said, "Killed:     "+id)
+		require.Equal(t, api.ApplicationState_APPLICATION_STATE_KILLED, app.GetState())
+		require.Contains(t, app.GetDiagnostics(), "restored")
+	}
+	// The node refuses the ids of applications that it has seen end.
+	fresh := c.finish(1)[0]
+	require.Contains(t, said, "Next id:    "+fresh)
+	c.awaitPIDs(c.path("done"), 1)
+	for range 2 {
+		c.refused("lost when the log was restored", "application", "-status", forgotten)
+		require.Equal(t, []string{fresh, done, old, kept}, regexp.MustCompile(`(?m)^application_\w+`).FindAllString(c.must("application", "-list", "-appStates", "ALL"), -1))
+		require.NotContains(t, c.manager.stderr.String(), "damaged")
+		c.stopManager()
+		c.startManager()
+	}
+	c.must("usage", "--by", "app")
 	c.verified()
 }
 
@@ -289,7 +305,7 @@ func TestContainersRunOnThroughARestoreOfAStoppedClusterAndAMigration(t *testing
 	c.stopManager()
 	c.must("backup", c.path("backup"), "--data", c.data)
 	require.NoError(t, os.RemoveAll(c.data))
-	c.must("restore", c.path("backup"), "--data", c.data, "--keep-nodes")
+	c.must("restore", c.path("backup"), "--data", c.data, "--keep-running")
 	c.startManager()
 	c.finish(1)
 	c.stopManager()

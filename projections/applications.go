@@ -62,6 +62,9 @@ func (p *Projections) find(id cluster.AppID, whileOpen func(*model, *cluster.App
 		if id.Sequence < 1 || id.Sequence > m.state.Cluster.GetLastApplication() {
 			return notFound("%s was never issued; see the ids with: clew application -list -appStates ALL", id)
 		}
+		if cluster.CountSkipped(m.state.Cluster.GetSkippedApplications(), int64(id.Sequence), int64(id.Sequence)) > 0 {
+			return notFound("%s is not in the log: if it was ever issued, it was lost when the log was restored", id)
+		}
 		if inMemory, found.open = m.trails[id.Sequence]; found.open {
 			whileOpen(m, m.state.Apps[id])
 		} else {

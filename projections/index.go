@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
 )
 
 // The index has a summary of about 30 bytes for each closed application, in pages by sequence number.
@@ -137,6 +138,7 @@ func (f *filter) mayMatch(summary []byte) bool {
 
 // indexView is the index at one moment.
 type indexView struct {
+	skipped   []*api.SequenceRange // Never issued, so in no page.
 	store     *store
 	last      int32             // The newest sequence number.
 	open      map[int64][]int32 // By page: those that have no summary yet.
@@ -147,7 +149,7 @@ type indexView struct {
 func (v *indexView) candidates(page int64, f *filter) ([]int32, error) {
 	low, high := max(page*appsPerIndexPage, 1), min((page+1)*appsPerIndexPage-1, int64(v.last))
 	var seen [appsPerIndexPage]bool
-	unseen := high - low + 1
+	unseen := high - low + 1 - cluster.CountSkipped(v.skipped, low, high)
 	var found []int32
 	see := func(e entry) {
 		// The store may be newer than the view.

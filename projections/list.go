@@ -47,6 +47,7 @@ func (p *Projections) ListApplications(request *api.ListApplicationsRequest, now
 	err = p.read(func(m *model) error {
 		newest = m.appID(m.state.Cluster.GetLastApplication())
 		index = indexView{store: m.store, last: newest.Sequence, open: map[int64][]int32{}, unflushed: maps.Clone(m.index)}
+		index.skipped = m.state.Cluster.GetSkippedApplications() // It only grows, at its end.
 		for sequence := range m.trails {
 			index.open[indexPageOf(sequence)] = append(index.open[indexPageOf(sequence)], sequence)
 		}

@@ -92,6 +92,8 @@ func (l *ledger) add(event *api.Event, memoryOnly bool) error {
 			return fmt.Errorf("%.100s is issued twice", body.ApplicationIdIssued.GetApplicationId())
 		}
 		l.issued[id], l.lastIssued = struct{}{}, id.Sequence
+	case *api.Event_LogRestored:
+		l.lastIssued = max(l.lastIssued, body.LogRestored.GetLastApplication())
 	case *api.Event_ApplicationIdExpired:
 		id, _ := cluster.AppOf(event)
 		delete(l.issued, id)

@@ -58,8 +58,8 @@ type Result struct {
 	// Uploads counts the source's uploads that the copy holds. BadUploads did not match their digests.
 	Uploads    int
 	BadUploads []string
-	// GivenUp is what a restored log no longer counts on: see Target.KeepNodes.
-	GivenUpNodes, GivenUpContainers int
+	// GivenUp is nil unless a new log has ended what was live: see Target.KeepRunning.
+	GivenUp *GivenUp
 }
 
 // KeyError means that the key of a log is not where it was looked for.

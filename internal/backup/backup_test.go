@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
@@ -117,7 +119,7 @@ func TestARepeatBringsABackupUpToDateAndARestoreGivesItAllBack(t *testing.T) {
 	require.ErrorContains(t, CheckStart(dir, ""), "is a backup")
 
 	data := filepath.Join(t.TempDir(), "data")
-	_, err = Restore(t.Context(), dir, Target{Data: data, KeepNodes: true}, nil)
+	_, err = Restore(t.Context(), dir, Target{Data: data, KeepRunning: true}, nil)
 	require.NoError(t, err)
 	require.NoError(t, CheckStart(data, ""))
 	require.Equal(t, s.writer.Position(), verify(t, data).Head)
@@ -131,7 +133,7 @@ func TestARepeatBringsABackupUpToDateAndARestoreGivesItAllBack(t *testing.T) {
 	require.Equal(t, files, contents(t, data))
 }
 
-func TestARestoreGivesUpNodesAndBillsOnlyWhatTheBackupKnows(t *testing.T) {
+func TestARestoreEndsWhatWasLiveAndBillsOnlyWhatTheBackupKnows(t *testing.T) {
 	s, data := newSample(t), t.TempDir()
 	before := verify(t, s.save())
 	require.NotEmpty(t, before.State.Containers)
@@ -141,13 +143,26 @@ func TestARestoreGivesUpNodesAndBillsOnlyWhatTheBackupKnows(t *testing.T) {
 	}
 	result, err := Restore(t.Context(), s.save(), Target{Data: data}, nil)
 	require.NoError(t, err)
-	require.Equal(t, len(before.State.Containers), result.GivenUpContainers)
+	require.Equal(t, len(before.State.Containers), result.GivenUp.Containers)
+	require.NotEmpty(t, result.GivenUp.Killed)
 	after := verify(t, data)
 	require.Empty(t, after.State.Containers)
 	require.Equal(t, want, after.MbMs.Int64())
 	for _, node := range after.State.Nodes {
 		require.False(t, node.Usable())
 	}
+	for _, app := range after.State.Apps {
+		require.True(t, app.Finished())
+	}
+	require.Empty(t, after.State.Issued)
+	require.Equal(t, result.GivenUp.NextApplication, after.State.NextAppID().String())
+}
+
+func TestARestoreSkipsTheIdsThatTheLostTimeMayHaveUsed(t *testing.T) {
+	require.EqualValues(t, 20_000, lastSkipped(7, time.Second))
+	require.EqualValues(t, 880_000, lastSkipped(7, 24*time.Hour))
+	require.EqualValues(t, 10_020_000, lastSkipped(7, 365*24*time.Hour))
+	require.EqualValues(t, math.MaxInt32, lastSkipped(math.MaxInt32-5, time.Hour))
 }
 
 func TestNothingIsOverwrittenOrHalfMade(t *testing.T) {
@@ -232,7 +247,7 @@ func TestASalvageStopsAtDamageOrAtABrokenInvariant(t *testing.T) {
 func TestAnUnfinishedMigrationStopsEveryStartUntilItIsRunAgain(t *testing.T) {
 	kafka := eventlog.KafkaOptions{Brokers: []string{testpeer.SharedKafka(t).Addr}, Topic: "moved"}
 	s, data := newSample(t), t.TempDir()
-	_, err := Restore(t.Context(), s.save(), Target{Data: data, KeepNodes: true}, nil)
+	_, err := Restore(t.Context(), s.save(), Target{Data: data, KeepRunning: true}, nil)
 	require.NoError(t, err)
 	err = Target{Data: data, Kafka: &kafka}.fillTopic(t.Context(), func(topic eventlog.Store) error {
 		_, err := eventlog.Copy(t.Context(), s.Log, topic, eventlog.CopyOptions{Through: 10})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/internal/audit"
+	"github.com/clew/clew/internal/cluster"
 )
 
 // Restore verifies a backup, and makes a cluster of it.
@@ -70,6 +71,8 @@ func Salvage(ctx context.Context, source Source, target Target, progress Progres
 	if fault, ok := errors.AsType[*audit.Fault](err); ok && report.Head.Slot > 0 {
 		damage = &Damage{Fault: fault}
 		if damage.Loss, err = audit.Survey(ctx, source.Log, fault); err == nil {
+			lost, _ := cluster.ParseAppID(damage.Loss.LastSubmitted) // There may be none.
+			target.lostApplication = lost.Sequence
 			// Again, since part of the bad commit may have been applied.
 			report, err = audit.Verify(ctx, source.Log, audit.Options{Through: report.Head.Slot, Progress: progress.of("replaying")})
 		}
@@ -84,7 +87,7 @@ func Salvage(ctx context.Context, source Source, target Target, progress Progres
 // Migrate copies the embedded log of a stopped manager to a topic. The old log stays, but no manager
 // starts on it again.
 func Migrate(ctx context.Context, dir string, kafka eventlog.KafkaOptions, progress Progress) (Result, error) {
-	target := Target{Data: dir, Kafka: &kafka, KeepNodes: true}
+	target := Target{Data: dir, Kafka: &kafka}
 	if exists(filepath.Join(dir, backupName)) {
 		return Result{}, fmt.Errorf("%s is a backup; put it in Kafka with `clew restore`", dir)
 	}

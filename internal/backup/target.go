@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/internal/audit"
@@ -20,11 +21,13 @@ type Target struct {
 	KeyFile, Store string
 	// Kafka is nil for an embedded log.
 	Kafka *eventlog.KafkaOptions
-	// KeepNodes says that the cluster did nothing after the copy's last commit, so its containers can be
-	// adopted. Otherwise the new log gives them up: see giveUpNodes.
-	KeepNodes bool
-	// User is logged as the one who gave them up.
+	// KeepRunning says that the cluster did nothing after the copy's last commit, so it can go on from
+	// there. Otherwise the new log ends all that was live: see giveUp.
+	KeepRunning bool
+	// User is logged as the one who ended it.
 	User string
+
+	lostApplication int32 // The highest sequence number that is known to be in the lost part.
 }
 
 func (t Target) keyFile() string { return cmp.Or(t.KeyFile, filepath.Join(t.Data, keyName)) }
@@ -111,10 +114,11 @@ func (t Target) install(ctx context.Context, source Source, report audit.Report,
 		if result.Head.Hash != report.Head.Hash {
 			return fmt.Errorf("%s changed after it was verified; try again", source.Log)
 		}
-		if t.KeepNodes {
+		if t.KeepRunning {
 			return nil
 		}
-		return result.giveUpNodes(ctx, eventlog.NewWriter(log, result.Head), report.State, t.User)
+		result.GivenUp, err = t.giveUp(ctx, eventlog.NewWriter(log, result.Head), report.State, time.Now())
+		return err
 	})
 	return result, err
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/clew/clew/internal/text"
 )
 
+const givenUpHelp = "The cluster may have gone on since, so unfinished applications are killed, and nodes stop their containers and join again."
+
 func oneBackup(command *cobra.Command, args []string) error {
 	if len(args) != 1 || args[0] == "" {
 		return fmt.Errorf("give the backup's folder, as in `%s /backups/clew`", command.CommandPath())
@@ -48,7 +50,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FOLDER",
 		Short: "Verify a backup, and put it in a data folder that has no log, or in a new topic",
 		Long: "Give the flags with which the manager will start. Nothing is overwritten.\n" +
-			"Nodes may have gone on since the backup, so they are logged as lost: they stop their containers and join again.",
+			givenUpHelp,
 		Example: "  clew restore /backups/clew --data /var/lib/clew\n  clew restore /backups/clew --data /var/lib/clew --kafka k1:9092 --topic clew2",
 		Args:    oneBackup,
 	}
@@ -58,9 +60,9 @@ func newRestoreCommand() *cobra.Command {
 	flags.Lookup("kafka").Usage = "put the log on these `BROKERS` (default: in --data)"
 	flags.StringVar(&target.KeyFile, "key-file", "", "write the cluster key to this `FILE` (default: in --data)")
 	flags.StringVar(&target.Store, "store", "", "put the uploads in the folder at this `URL` or path (default: in --data)")
-	flags.BoolVar(&target.KeepNodes, "keep-nodes", false, "adopt running containers; only if the manager was stopped before the backup, and has not run since")
+	flags.BoolVar(&target.KeepRunning, "keep-running", false, "let applications go on; only if the manager was stopped before the backup, and has not run since")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		if target.Data, err = dataDir(log.data); err != nil {
+		if target.Data, err = log.dataDir(); err != nil {
 			return err
 		}
 		if target.Kafka, err = log.kafka(); err != nil {
@@ -87,14 +89,13 @@ func startWith(target backup.Target, log *logFlags) string {
 // copyJSON is the JSON of the commands that copy a cluster.
 type copyJSON struct {
 	headJSON
-	CommitsAdded      uint64    `json:"commitsAdded"`
-	KeyID             string    `json:"keyId"`
-	HasKey            bool      `json:"hasKey"`
-	Uploads           int       `json:"uploads"`
-	BadUploads        []string  `json:"badUploads,omitempty"`
-	GivenUpNodes      int       `json:"givenUpNodes,omitempty"`
-	GivenUpContainers int       `json:"givenUpContainers,omitempty"`
-	Lost              *lossJSON `json:"lost,omitempty"`
+	CommitsAdded uint64          `json:"commitsAdded"`
+	KeyID        string          `json:"keyId"`
+	HasKey       bool            `json:"hasKey"`
+	Uploads      int             `json:"uploads"`
+	BadUploads   []string        `json:"badUploads,omitempty"`
+	GivenUp      *backup.GivenUp `json:"givenUp,omitempty"`
+	Lost         *lossJSON       `json:"lost,omitempty"`
 }
 
 func printCopy(command *cobra.Command, asJSON bool, title string, result backup.Result, damage *backup.Damage) error {
@@ -109,13 +110,16 @@ func printCopy(command *cobra.Command, asJSON bool, title string, result backup.
 	if asJSON {
 		return render.JSONLine(command.OutOrStdout(), copyJSON{
 			headJSON: headOf(result.Head), CommitsAdded: result.Added, KeyID: result.KeyID, HasKey: result.HasKey, Uploads: result.Uploads,
-			BadUploads: result.BadUploads, GivenUpNodes: result.GivenUpNodes, GivenUpContainers: result.GivenUpContainers, Lost: lossOf(damage),
+			BadUploads: result.BadUploads, GivenUp: result.GivenUp, Lost: lossOf(damage),
 		})
 	}
 	summary := fmt.Sprintf("%s\n%sKey:        %s\nUploads:    %d\n", title, describeHead(result.Head), key, result.Uploads)
-	if result.GivenUpNodes+result.GivenUpContainers > 0 {
-		summary += fmt.Sprintf("Given up:   %s and %s, after the head; nodes stop their containers and join again\n",
-			render.Count(result.GivenUpNodes, "node"), render.Count(result.GivenUpContainers, "container"))
+	if up := result.GivenUp; up != nil {
+		summary += fmt.Sprintf("Given up:   %s and %s; nodes stop their containers and join again\nNext id:    %s\n",
+			render.Count(up.Nodes, "node"), render.Count(up.Containers, "container"), up.NextApplication)
+		for _, id := range up.Killed {
+			summary += "Killed:     " + id + "\n"
+		}
 	}
 	return write(command, text.Lines(summary+describeLoss(damage)))
 }

@@ -38,7 +38,7 @@ func addClusterSourceFlags(command *cobra.Command) *clusterSource {
 
 // with runs a command's work on the cluster. A manager is asked if no log is named, or if it holds the lock.
 func (s *clusterSource) with(ctx context.Context, work func(backup.Source) error) error {
-	dir, err := dataDir(s.log.data)
+	dir, err := s.log.dataDir()
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func newMigrateCommand() *cobra.Command {
 	command.Flags().Lookup("kafka").Usage = "move the log to these `BROKERS`"
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		var target backup.Target
-		if target.Data, err = dataDir(log.data); err != nil {
+		if target.Data, err = log.dataDir(); err != nil {
 			return err
 		}
 		if target.Kafka, err = log.kafka(); err != nil {
@@ -57,7 +57,7 @@ func newSalvageCommand() *cobra.Command {
 		Use:   "salvage",
 		Short: "Copy what comes before the first bad commit to a new log, and say what is lost",
 		Long: "Makes a data folder with the valid part of the log, the key and the uploads. The damaged log is not changed.\n" +
-			"Nodes have gone on since that point, so they are logged as lost: they stop their containers and join again.",
+			givenUpHelp,
 		Example: `  clew log salvage --data /var/lib/clew --to /var/lib/clew-new
   clew log salvage --data /var/lib/clew --kafka k1:9092 --to /var/lib/clew-new --to-topic clew2`,
 		Args: noArguments,

@@ -40,6 +40,14 @@ func (f *logFlags) given() bool {
 	return slices.ContainsFunc([]string{"data", "kafka", "topic", "kafka-config"}, f.command.Flags().Changed)
 }
 
+// dataDir returns --data, or the folder of clew up.
+func (f *logFlags) dataDir() (string, error) {
+	if f.data == "" && f.command.Flags().Changed("data") {
+		return "", errors.New("--data is empty; name the manager's data folder")
+	}
+	return dataDir(f.data)
+}
+
 // kafka returns the topic that the flags name, or nil.
 func (f *logFlags) kafka() (*eventlog.KafkaOptions, error) {
 	options := &eventlog.KafkaOptions{Brokers: splitList(f.brokers), Topic: f.topic}

@@ -105,6 +105,8 @@ func (s *State) apply(event *api.Event) error {
 		return s.createCluster(body.ClusterCreated)
 	case *api.Event_LeaderElected:
 		return s.electLeader(body.LeaderElected)
+	case *api.Event_LogRestored:
+		return s.skipApplications(body.LogRestored)
 	case *api.Event_ConfigChunk:
 		return s.addConfigChunk(body.ConfigChunk)
 	case *api.Event_ConfigChanged:

@@ -36,6 +36,24 @@ func (s *State) electLeader(e *api.LeaderElected) error {
 	return nil
 }
 
+func (s *State) skipApplications(e *api.LogRestored) error {
+	last := s.Cluster.GetLastApplication()
+	if e.GetLastApplication() <= last {
+		return fmt.Errorf("ids are skipped through %d, and %d have been issued", e.GetLastApplication(), last)
+	}
+	s.Cluster.SkippedApplications = append(s.Cluster.SkippedApplications, &api.SequenceRange{First: last + 1, Last: e.GetLastApplication()})
+	s.Cluster.LastApplication = e.GetLastApplication()
+	return nil
+}
+
+// CountSkipped returns how many of the sequence numbers from first through last lie in the ranges.
+func CountSkipped(ranges []*api.SequenceRange, first, last int64) (count int64) {
+	for _, skipped := range ranges {
+		count += max(0, min(last, int64(skipped.GetLast()))-max(first, int64(skipped.GetFirst()))+1)
+	}
+	return count
+}
+
 func (s *State) addConfigChunk(e *api.ConfigChunk) error {
 	if e.GetOffset() == 0 {
 		s.Cluster.PartialConfig = nil
