@@ -231,9 +231,7 @@ func TestYarnCommands(t *testing.T) {
 	c.refused("nosuch", "application", "-movetoqueue", live, "-queue", "nosuch")
 
 	require.Regexp(t, `Total Nodes:1\n.*\n *127.0.0.1:\d+\t +RUNNING\t.*\t +2\n$`, c.must("node", "-list", "-all"))
-	eventually(t, "the queues' figures, which are posted each second, show the move", func() bool {
-		return regexp.MustCompile(`\nroot.etl +RUNNING +1 `).MatchString(c.must("queue", "-list", "all"))
-	})
+	require.Regexp(t, `\nroot.etl +RUNNING +1 `, c.must("queue", "-list", "all"))
 	require.Contains(t, c.must("queue", "-status", "etl"), "Queue Path : root.etl\n\tState : RUNNING\n\tCapacity : 60.00%\n")
 	c.refused("there is no queue", "queue", "-status", "nosuch")
 

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -46,7 +47,8 @@ var neededSettings = []kafka.ConfigEntry{
 	{ConfigName: "unclean.leader.election.enable", ConfigValue: "false"},
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+// topicName is compiled on first use: its counted repeats would slow every start of the binary.
+var topicName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`) })
 
 // OpenKafka opens the log in a topic, and creates the topic if need be. It fails with [*UnreachableError] when no
 // broker answers within about three seconds, with [*UnsafeTopicError], or, read-only, with [ErrNoLog].
@@ -60,7 +62,7 @@ func OpenKafka(ctx context.Context, options KafkaOptions) (Store, error) {
 			return nil, fmt.Errorf("%q is not the address of a Kafka broker: give HOST:PORT, such as kafka1:9092", broker)
 		}
 	}
-	if !topicName.MatchString(options.Topic) || options.Topic == "." || options.Topic == ".." {
+	if !topicName().MatchString(options.Topic) || options.Topic == "." || options.Topic == ".." {
 		return nil, fmt.Errorf("%q is not a Kafka topic name: use 1 to 249 letters, digits, dots, hyphens and underscores", options.Topic)
 	}
 	login, err := options.SASL.mechanism()

@@ -8,13 +8,14 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/clew/clew/internal/rpc"
 )
 
 // listen opens the manager's port, and works out its URL.
 func (m *Manager) listen(options Options) (net.Listener, error) {
-	host, _, err := net.SplitHostPort(options.Listen)
+	host, wanted, err := net.SplitHostPort(options.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen is %q; give HOST:PORT, such as %s", options.Listen, DefaultListen)
 	}
@@ -26,7 +27,7 @@ func (m *Manager) listen(options Options) (net.Listener, error) {
 		}
 		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	}
-	listener, err := rpc.Listen(options.Listen)
+	listener, err := dataDir(options.DataDir).listen(host, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -50,4 +51,26 @@ func (m *Manager) listen(options Options) (net.Listener, error) {
 	address.Scheme = "https"
 	m.url = address.String()
 	return tls.NewListener(listener, secure), nil
+}
+
+// listen reads port 0 as the port of the last run, if that is free: running masters know no other.
+func (d dataDir) listen(host, port string) (net.Listener, error) {
+	if port != "0" {
+		return rpc.Listen(net.JoinHostPort(host, port))
+	}
+	path := d.path("manager.port")
+	if last, err := os.ReadFile(path); err == nil {
+		if listener, err := rpc.Listen(net.JoinHostPort(host, strings.TrimSpace(string(last)))); err == nil {
+			return listener, nil
+		}
+	}
+	listener, err := rpc.Listen(net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, err
+	}
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	if err := os.WriteFile(path, []byte(port+"\n"), 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
 }

@@ -56,7 +56,8 @@ func TestOversizedMessagesAreCutOrRefusedAndTheLogGoesOn(t *testing.T) {
 	require.InDelta(t, text.MaxDiagnosticsBytes-4, len(before.GetReport().GetDiagnostics()), 4)
 
 	require.NoError(t, manager.Close())
-	_, c = start(t, dir)
+	again, c := start(t, dir)
+	require.Equal(t, manager.URL(), again.URL(), "port 0 is the port of the last run")
 	after, err := c.GetApplication(ctx, &api.GetApplicationRequest{ApplicationId: submission.GetApplicationId()})
 	require.NoError(t, err)
 	require.Equal(t, before.GetReport().GetDiagnostics(), after.GetReport().GetDiagnostics())
@@ -84,4 +85,15 @@ func TestAFailedStartHoldsNothing(t *testing.T) {
 	_, err = Start(t.Context(), Options{DataDir: other, Listen: strings.TrimPrefix(first.URL(), "http://")})
 	require.ErrorContains(t, err, "choose another port")
 	start(t, other)
+}
+
+func TestQueuesShowAllThatWasAcknowledged(t *testing.T) {
+	_, c := start(t, t.TempDir())
+	for count := range int32(5) {
+		queues, err := c.ListQueues(t.Context(), &api.ListQueuesRequest{})
+		require.NoError(t, err)
+		require.Equal(t, count, queues.GetQueues()[0].GetApplications())
+		_, err = c.Submit(t.Context(), &api.Submission{Unmanaged: true}, nil)
+		require.NoError(t, err)
+	}
 }

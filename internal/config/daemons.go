@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/clew/clew/internal/hadoop/conf"
@@ -192,7 +193,7 @@ func (r *reader) nodeResources() map[string]int64 {
 		switch {
 		case name == "memory" || name == memory || name == vcores:
 			s.failf("memory and vcores are built in; set %[1]sresource.memory-mb and %[1]sresource.cpu-vcores", nm)
-		case !resourceName.MatchString(name):
+		case !resourceName().MatchString(name):
 			s.failf("this is not a resource's name; write a letter and then letters, digits, ., _ or -")
 		case err != nil:
 			s.refuse("%v", err)
@@ -240,11 +241,12 @@ func (r *reader) topologyTable() map[string]string {
 	return racks
 }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+// hostName is compiled on first use: its counted repeats would slow every start of the binary.
+var hostName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`) })
 
 func validHost(host string) bool {
 	_, err := netip.ParseAddr(host)
-	return err == nil || hostName.MatchString(host)
+	return err == nil || hostName().MatchString(host)
 }
 
 func (s setting) host() string {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,7 +23,10 @@ const (
 	maxAmount = 1 << 50
 )
 
-var resourceName = regexp.MustCompile(`^([a-z0-9][a-z0-9.-]{0,127}/)?[A-Za-z][A-Za-z0-9._-]{0,127}$`)
+// resourceName is compiled on first use: its counted repeats would slow every start of the binary.
+var resourceName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([a-z0-9][a-z0-9.-]{0,127}/)?[A-Za-z][A-Za-z0-9._-]{0,127}$`)
+})
 
 func amountOf(r *api.Resource, name string) int64 {
 	switch name {
@@ -65,7 +69,7 @@ func (r *reader) readResourceTypes() {
 		switch {
 		case name == "memory" || name == memory || name == vcores:
 			types.failf("%s is built in; take it off the list", name)
-		case !resourceName.MatchString(name):
+		case !resourceName().MatchString(name):
 			types.refuse("is not a list of resource names; divide them by commas, each a letter and then letters, digits, ., _ or -, as in yarn.io/gpu")
 		case repeated:
 			types.failf("%s is listed twice; keep one", name)

@@ -186,7 +186,8 @@ func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlo
 		options.Config = c.options.Config
 	}
 	term := &Term{
-		Board: newBoard(), commands: make(chan *command, queueLength), ended: make(chan struct{}), firstSlot: head.Slot + 1,
+		Board: newBoard(), commands: make(chan *command, queueLength), wantBoard: make(chan chan error),
+		ended: make(chan struct{}), firstSlot: head.Slot + 1,
 		candidate: c, writer: eventlog.NewWriter(c.options.Log, head), listeners: map[Subject]*command{},
 	}
 	return term.run(ctx, func() *core.Core { return core.Lead(state, options, c.Clock.atLeast(head.TimeMs)) })

@@ -7,7 +7,6 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/eventlog"
-	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/rm/internal/core"
 )
 
@@ -18,8 +17,6 @@ const (
 	commandsPerRound = 512
 	// maxBacklog stops taking commands while this many commits wait, and the queue then fills.
 	maxBacklog = 16
-	// waitsPerRefresh bounds the work of keeping the numbers of waits fresh.
-	waitsPerRefresh = 500
 )
 
 // Term is one unbroken period of leadership. Only its exported methods are for other goroutines.
@@ -27,6 +24,7 @@ type Term struct {
 	Board *Board
 
 	commands  chan *command
+	wantBoard chan chan error
 	ended     chan struct{}
 	committed atomic.Pointer[eventlog.Position]
 	config    atomic.Pointer[api.Config]
@@ -46,21 +44,6 @@ type Term struct {
 
 	postedThrough uint64
 	postedConfig  *api.Config
-}
-
-// parked is something that may happen once a number of events are durable.
-type parked struct {
-	through uint64
-	reply   chan<- error
-	err     error
-	post    func()
-}
-
-// flight is the one commit that has left and not yet won.
-type flight struct {
-	commit core.Commit
-	left   time.Time
-	result chan error
 }
 
 // Committed returns the newest commit that has won. Every reply so far rests on it or an earlier one.
@@ -128,6 +111,8 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 			}
 		case <-ticker.C:
 			t.tick(ctx)
+		case waiter := <-t.wantBoard:
+			t.answerWithBoard(waiter)
 		case <-wake.C:
 			t.setTime()
 		case <-ctx.Done():
@@ -191,91 +176,6 @@ func (t *Term) recheck(subject Subject) {
 	}
 }
 
-// park holds something until every event so far is durable. A reply that only read them waits too.
-func (t *Term) park(p parked) {
-	if p.through = t.core.Emitted(); p.through <= t.durable {
-		p.release()
-	} else {
-		t.parked = append(t.parked, p)
-	}
-}
-
-func (p parked) release() {
-	if p.post != nil {
-		p.post()
-	} else if p.reply != nil {
-		p.reply <- p.err
-	}
-}
-
-// post puts waits and, if asked, queues on the board, once the state that they describe is committed.
-func (t *Term) post(apps []cluster.AppID, withQueues bool) {
-	if len(apps) == 0 && !withQueues {
-		return
-	}
-	waits := make(map[cluster.AppID]*api.Wait, len(apps))
-	for _, id := range apps {
-		waits[id] = t.core.Wait(id)
-	}
-	var queues []*api.QueueStatus
-	config := t.core.State().Config
-	if withQueues {
-		queues, t.postedConfig = t.core.Queues(), config
-	}
-	t.park(parked{post: func() {
-		t.Board.post(waits, queues)
-		t.config.Store(config)
-	}})
-}
-
-func (t *Term) launch(ctx context.Context) {
-	f := &flight{commit: t.core.Cut(), left: time.Now(), result: make(chan error, 1)}
-	t.flight = f
-	if f.commit.Snapshot != 0 {
-		t.writer.NameSnapshot(f.commit.Snapshot)
-	}
-	go func() {
-		_, err := t.writer.Append(ctx, f.commit.TimeMs, f.commit.Payload)
-		f.result <- err
-	}()
-}
-
-// land takes the result of the commit in flight, and lets go of all that waited for it.
-func (t *Term) land(err error) error {
-	f := t.flight
-	t.flight = nil
-	if err != nil {
-		return err
-	}
-	options := t.candidate.options
-	t.committed.Store(new(t.writer.Position()))
-	t.durable, t.lastWon = f.commit.Through, time.Now()
-	options.OnCommit(t.lastWon.Sub(f.left), f.commit.Events)
-	t.setTime()
-	if t.stalled.Swap(false) {
-		t.core.ForgiveSilence()
-		options.Logger.Info("the event log takes commits again", "after", t.lastWon.Sub(f.left).Round(time.Millisecond))
-	}
-	due := 0
-	for due < len(t.parked) && t.parked[due].through <= t.durable {
-		due++
-	}
-	// The board comes first, so that whoever gets a reply finds it up to date.
-	for _, posts := range []bool{true, false} {
-		for _, p := range t.parked[:due] {
-			if (p.post != nil) == posts {
-				p.release()
-			}
-		}
-	}
-	clear(t.parked[:due])
-	t.parked = t.parked[due:]
-	if t.config.Load() != nil && t.candidate.term.Load() != t {
-		t.candidate.begin(t)
-	}
-	return nil
-}
-
 // tick is the loop's one timer: it notices a stalled log, expires the silent, and shows standbys that the leader lives.
 func (t *Term) tick(ctx context.Context) {
 	timing := t.candidate.options.Timing
@@ -292,28 +192,8 @@ func (t *Term) tick(ctx context.Context) {
 		return
 	}
 	t.core.Sweep()
-	if t.postedThrough != t.core.Emitted() {
-		t.core.Settle()
-		t.postedThrough = t.core.Emitted()
-		t.Board.forgetGone(t.core.State())
-		t.post(t.Board.someWaiting(waitsPerRefresh), true)
-	}
+	t.refreshBoard()
 	if t.candidate.options.Log.Shared() && t.flight == nil && time.Since(t.lastWon) > timing.Tick/2 {
 		t.launch(ctx)
-	}
-}
-
-// stall gives up on the callers who wait for the log. Their events stay, and may yet be committed.
-func (t *Term) stall() {
-	if t.stalled.Swap(true) {
-		return
-	}
-	err := t.Stalled()
-	t.candidate.options.Logger.Error("refusing writes", "error", err)
-	for i, p := range t.parked {
-		if p.reply != nil {
-			p.reply <- err
-			t.parked[i].reply = nil
-		}
 	}
 }

@@ -129,6 +129,9 @@ func (s clientService) ExplainApplication(ctx context.Context, r *connect.Reques
 		return nil, err
 	}
 	response := &api.ExplainApplicationResponse{Report: v.report}
+	if !cluster.Finished(v.report.GetApplication()) {
+		v.term.FreshBoard(ctx)
+	}
 	if wait := v.term.Board.Wait(v.id); wait != nil && !cluster.Finished(v.report.GetApplication()) {
 		response.Wait = wait
 		s.Projections.View(func(state *cluster.State) { response.Holders = explain.Holders(state, v.id, wait) })

@@ -49,6 +49,7 @@ func (s clientService) ListQueues(ctx context.Context, _ *connect.Request[api.Li
 	if err != nil {
 		return nil, err
 	}
+	term.FreshBoard(ctx)
 	return connect.NewResponse(&api.ListQueuesResponse{Queues: term.Board.Queues()}), nil
 }
 
