@@ -565,6 +565,137 @@ func (x *ListUploadsResponse) GetDigests() []string {
 	return nil
 }
 
+type ExportTracesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Applications that were submitted in this period. 0 leaves that end open.
+	SinceMs       int64  `protobuf:"varint,1,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	UntilMs       int64  `protobuf:"varint,2,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportTracesRequest) Reset() {
+	*x = ExportTracesRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportTracesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportTracesRequest) ProtoMessage() {}
+
+func (x *ExportTracesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportTracesRequest.ProtoReflect.Descriptor instead.
+func (*ExportTracesRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ExportTracesRequest) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *ExportTracesRequest) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
+func (x *ExportTracesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ExportTracesResponse struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Applications int64                  `protobuf:"varint,1,opt,name=applications,proto3" json:"applications,omitempty"`
+	// The spans that the collector took, and those that it refused for good.
+	Spans        int64 `protobuf:"varint,2,opt,name=spans,proto3" json:"spans,omitempty"`
+	RefusedSpans int64 `protobuf:"varint,3,opt,name=refused_spans,json=refusedSpans,proto3" json:"refused_spans,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,4,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportTracesResponse) Reset() {
+	*x = ExportTracesResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportTracesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportTracesResponse) ProtoMessage() {}
+
+func (x *ExportTracesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportTracesResponse.ProtoReflect.Descriptor instead.
+func (*ExportTracesResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ExportTracesResponse) GetApplications() int64 {
+	if x != nil {
+		return x.Applications
+	}
+	return 0
+}
+
+func (x *ExportTracesResponse) GetSpans() int64 {
+	if x != nil {
+		return x.Spans
+	}
+	return 0
+}
+
+func (x *ExportTracesResponse) GetRefusedSpans() int64 {
+	if x != nil {
+		return x.RefusedSpans
+	}
+	return 0
+}
+
+func (x *ExportTracesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_clew_v1_admin_proto protoreflect.FileDescriptor
 
 const file_clew_v1_admin_proto_rawDesc = "" +
@@ -599,10 +730,21 @@ const file_clew_v1_admin_proto_rawDesc = "" +
 	"\x06damage\x18\x03 \x01(\tR\x06damage\"\x14\n" +
 	"\x12ListUploadsRequest\"/\n" +
 	"\x13ListUploadsResponse\x12\x18\n" +
-	"\adigests\x18\x01 \x03(\tR\adigests2\x92\x03\n" +
+	"\adigests\x18\x01 \x03(\tR\adigests\"j\n" +
+	"\x13ExportTracesRequest\x12\x19\n" +
+	"\bsince_ms\x18\x01 \x01(\x03R\asinceMs\x12\x19\n" +
+	"\buntil_ms\x18\x02 \x01(\x03R\auntilMs\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\x9d\x01\n" +
+	"\x14ExportTracesResponse\x12\"\n" +
+	"\fapplications\x18\x01 \x01(\x03R\fapplications\x12\x14\n" +
+	"\x05spans\x18\x02 \x01(\x03R\x05spans\x12#\n" +
+	"\rrefused_spans\x18\x03 \x01(\x03R\frefusedSpans\x12&\n" +
+	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken2\xdf\x03\n" +
 	"\fAdminService\x12N\n" +
 	"\rRefreshQueues\x12\x1d.clew.v1.RefreshQueuesRequest\x1a\x1e.clew.v1.RefreshQueuesResponse\x12T\n" +
-	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12H\n" +
+	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12K\n" +
+	"\fExportTraces\x12\x1c.clew.v1.ExportTracesRequest\x1a\x1d.clew.v1.ExportTracesResponse\x12H\n" +
 	"\vDescribeLog\x12\x1b.clew.v1.DescribeLogRequest\x1a\x1c.clew.v1.DescribeLogResponse\x12H\n" +
 	"\vReadRecords\x12\x1b.clew.v1.ReadRecordsRequest\x1a\x1c.clew.v1.ReadRecordsResponse\x12H\n" +
 	"\vListUploads\x12\x1b.clew.v1.ListUploadsRequest\x1a\x1c.clew.v1.ListUploadsResponseB#Z!github.com/clew/clew/apib\x06proto3"
@@ -619,7 +761,7 @@ func file_clew_v1_admin_proto_rawDescGZIP() []byte {
 	return file_clew_v1_admin_proto_rawDescData
 }
 
-var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_clew_v1_admin_proto_goTypes = []any{
 	(*RefreshQueuesRequest)(nil),    // 0: clew.v1.RefreshQueuesRequest
 	(*RefreshQueuesResponse)(nil),   // 1: clew.v1.RefreshQueuesResponse
@@ -632,21 +774,25 @@ var file_clew_v1_admin_proto_goTypes = []any{
 	(*ReadRecordsResponse)(nil),     // 8: clew.v1.ReadRecordsResponse
 	(*ListUploadsRequest)(nil),      // 9: clew.v1.ListUploadsRequest
 	(*ListUploadsResponse)(nil),     // 10: clew.v1.ListUploadsResponse
+	(*ExportTracesRequest)(nil),     // 11: clew.v1.ExportTracesRequest
+	(*ExportTracesResponse)(nil),    // 12: clew.v1.ExportTracesResponse
 }
 var file_clew_v1_admin_proto_depIdxs = []int32{
 	7,  // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
 	0,  // 1: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
 	2,  // 2: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
-	4,  // 3: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
-	6,  // 4: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
-	9,  // 5: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
-	1,  // 6: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
-	3,  // 7: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
-	5,  // 8: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
-	8,  // 9: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
-	10, // 10: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
-	6,  // [6:11] is the sub-list for method output_type
-	1,  // [1:6] is the sub-list for method input_type
+	11, // 3: clew.v1.AdminService.ExportTraces:input_type -> clew.v1.ExportTracesRequest
+	4,  // 4: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
+	6,  // 5: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
+	9,  // 6: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
+	1,  // 7: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
+	3,  // 8: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
+	12, // 9: clew.v1.AdminService.ExportTraces:output_type -> clew.v1.ExportTracesResponse
+	5,  // 10: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
+	8,  // 11: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
+	10, // 12: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
+	7,  // [7:13] is the sub-list for method output_type
+	1,  // [1:7] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name
@@ -663,7 +809,7 @@ func file_clew_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_admin_proto_rawDesc), len(file_clew_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -309,6 +309,7 @@ type Event struct {
 	//	*Event_SnapshotChunk
 	//	*Event_SnapshotWritten
 	//	*Event_LogRestored
+	//	*Event_TracesExported
 	Body          isEvent_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -678,6 +679,15 @@ func (x *Event) GetLogRestored() *LogRestored {
 	return nil
 }
 
+func (x *Event) GetTracesExported() *TracesExported {
+	if x != nil {
+		if x, ok := x.Body.(*Event_TracesExported); ok {
+			return x.TracesExported
+		}
+	}
+	return nil
+}
+
 type isEvent_Body interface {
 	isEvent_Body()
 }
@@ -818,6 +828,10 @@ type Event_LogRestored struct {
 	LogRestored *LogRestored `protobuf:"bytes,56,opt,name=log_restored,json=logRestored,proto3,oneof"`
 }
 
+type Event_TracesExported struct {
+	TracesExported *TracesExported `protobuf:"bytes,57,opt,name=traces_exported,json=tracesExported,proto3,oneof"`
+}
+
 func (*Event_ContainerGranted) isEvent_Body() {}
 
 func (*Event_ContainerLocalizing) isEvent_Body() {}
@@ -885,6 +899,8 @@ func (*Event_SnapshotChunk) isEvent_Body() {}
 func (*Event_SnapshotWritten) isEvent_Body() {}
 
 func (*Event_LogRestored) isEvent_Body() {}
+
+func (*Event_TracesExported) isEvent_Body() {}
 
 // ClusterCreated is the first event of every log.
 type ClusterCreated struct {
@@ -1262,6 +1278,52 @@ func (x *SnapshotWritten) GetSizeBytes() int64 {
 	return 0
 }
 
+// TracesExported tells later leaders where to go on exporting spans. Only a shared log has it.
+type TracesExported struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The collector has all the spans that the commits up to this one finished.
+	ThroughSlot   uint64 `protobuf:"varint,1,opt,name=through_slot,json=throughSlot,proto3" json:"through_slot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TracesExported) Reset() {
+	*x = TracesExported{}
+	mi := &file_clew_v1_event_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TracesExported) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TracesExported) ProtoMessage() {}
+
+func (x *TracesExported) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TracesExported.ProtoReflect.Descriptor instead.
+func (*TracesExported) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TracesExported) GetThroughSlot() uint64 {
+	if x != nil {
+		return x.ThroughSlot
+	}
+	return 0
+}
+
 type NodeRegistered struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Spec          *NodeSpec              `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -1271,7 +1333,7 @@ type NodeRegistered struct {
 
 func (x *NodeRegistered) Reset() {
 	*x = NodeRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1345,7 @@ func (x *NodeRegistered) String() string {
 func (*NodeRegistered) ProtoMessage() {}
 
 func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1358,7 @@ func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRegistered.ProtoReflect.Descriptor instead.
 func (*NodeRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeRegistered) GetSpec() *NodeSpec {
@@ -1318,7 +1380,7 @@ type NodeLeft struct {
 
 func (x *NodeLeft) Reset() {
 	*x = NodeLeft{}
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1392,7 @@ func (x *NodeLeft) String() string {
 func (*NodeLeft) ProtoMessage() {}
 
 func (x *NodeLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1405,7 @@ func (x *NodeLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeft.ProtoReflect.Descriptor instead.
 func (*NodeLeft) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeLeft) GetNodeId() string {
@@ -1378,7 +1440,7 @@ type NodeCleaned struct {
 
 func (x *NodeCleaned) Reset() {
 	*x = NodeCleaned{}
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1452,7 @@ func (x *NodeCleaned) String() string {
 func (*NodeCleaned) ProtoMessage() {}
 
 func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1465,7 @@ func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCleaned.ProtoReflect.Descriptor instead.
 func (*NodeCleaned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeCleaned) GetNodeId() string {
@@ -1430,7 +1492,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1504,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1517,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeForgotten) GetNodeId() string {
@@ -1475,7 +1537,7 @@ type ApplicationIdIssued struct {
 
 func (x *ApplicationIdIssued) Reset() {
 	*x = ApplicationIdIssued{}
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1549,7 @@ func (x *ApplicationIdIssued) String() string {
 func (*ApplicationIdIssued) ProtoMessage() {}
 
 func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1562,7 @@ func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdIssued.ProtoReflect.Descriptor instead.
 func (*ApplicationIdIssued) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplicationIdIssued) GetApplicationId() string {
@@ -1526,7 +1588,7 @@ type ApplicationIdExpired struct {
 
 func (x *ApplicationIdExpired) Reset() {
 	*x = ApplicationIdExpired{}
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1600,7 @@ func (x *ApplicationIdExpired) String() string {
 func (*ApplicationIdExpired) ProtoMessage() {}
 
 func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1613,7 @@ func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdExpired.ProtoReflect.Descriptor instead.
 func (*ApplicationIdExpired) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApplicationIdExpired) GetApplicationId() string {
@@ -1586,7 +1648,7 @@ type ApplicationSubmitted struct {
 
 func (x *ApplicationSubmitted) Reset() {
 	*x = ApplicationSubmitted{}
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1660,7 @@ func (x *ApplicationSubmitted) String() string {
 func (*ApplicationSubmitted) ProtoMessage() {}
 
 func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1673,7 @@ func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmitted.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmitted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplicationSubmitted) GetSubmission() *Submission {
@@ -1715,7 +1777,7 @@ type ApplicationMoved struct {
 
 func (x *ApplicationMoved) Reset() {
 	*x = ApplicationMoved{}
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1789,7 @@ func (x *ApplicationMoved) String() string {
 func (*ApplicationMoved) ProtoMessage() {}
 
 func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1802,7 @@ func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationMoved.ProtoReflect.Descriptor instead.
 func (*ApplicationMoved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApplicationMoved) GetApplicationId() string {
@@ -1768,7 +1830,7 @@ type ApplicationUpdated struct {
 
 func (x *ApplicationUpdated) Reset() {
 	*x = ApplicationUpdated{}
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +1842,7 @@ func (x *ApplicationUpdated) String() string {
 func (*ApplicationUpdated) ProtoMessage() {}
 
 func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +1855,7 @@ func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdated.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdated) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ApplicationUpdated) GetApplicationId() string {
@@ -1828,7 +1890,7 @@ type WaitChanged struct {
 
 func (x *WaitChanged) Reset() {
 	*x = WaitChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +1902,7 @@ func (x *WaitChanged) String() string {
 func (*WaitChanged) ProtoMessage() {}
 
 func (x *WaitChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +1915,7 @@ func (x *WaitChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitChanged.ProtoReflect.Descriptor instead.
 func (*WaitChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WaitChanged) GetApplicationId() string {
@@ -1883,7 +1945,7 @@ type ApplicationFinished struct {
 
 func (x *ApplicationFinished) Reset() {
 	*x = ApplicationFinished{}
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1957,7 @@ func (x *ApplicationFinished) String() string {
 func (*ApplicationFinished) ProtoMessage() {}
 
 func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1970,7 @@ func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationFinished.ProtoReflect.Descriptor instead.
 func (*ApplicationFinished) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplicationFinished) GetApplicationId() string {
@@ -1950,7 +2012,7 @@ type ApplicationClosed struct {
 
 func (x *ApplicationClosed) Reset() {
 	*x = ApplicationClosed{}
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2024,7 @@ func (x *ApplicationClosed) String() string {
 func (*ApplicationClosed) ProtoMessage() {}
 
 func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2037,7 @@ func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationClosed.ProtoReflect.Descriptor instead.
 func (*ApplicationClosed) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApplicationClosed) GetApplicationId() string {
@@ -1997,7 +2059,7 @@ type AttemptStarted struct {
 
 func (x *AttemptStarted) Reset() {
 	*x = AttemptStarted{}
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2071,7 @@ func (x *AttemptStarted) String() string {
 func (*AttemptStarted) ProtoMessage() {}
 
 func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2084,7 @@ func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptStarted.ProtoReflect.Descriptor instead.
 func (*AttemptStarted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AttemptStarted) GetAttemptId() string {
@@ -2058,7 +2120,7 @@ type MasterRegistered struct {
 
 func (x *MasterRegistered) Reset() {
 	*x = MasterRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2070,7 +2132,7 @@ func (x *MasterRegistered) String() string {
 func (*MasterRegistered) ProtoMessage() {}
 
 func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2083,7 +2145,7 @@ func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterRegistered.ProtoReflect.Descriptor instead.
 func (*MasterRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *MasterRegistered) GetAttemptId() string {
@@ -2127,7 +2189,7 @@ type AskChanged struct {
 
 func (x *AskChanged) Reset() {
 	*x = AskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2139,7 +2201,7 @@ func (x *AskChanged) String() string {
 func (*AskChanged) ProtoMessage() {}
 
 func (x *AskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2152,7 +2214,7 @@ func (x *AskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskChanged.ProtoReflect.Descriptor instead.
 func (*AskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AskChanged) GetAttemptId() string {
@@ -2187,7 +2249,7 @@ type BlacklistChanged struct {
 
 func (x *BlacklistChanged) Reset() {
 	*x = BlacklistChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2261,7 @@ func (x *BlacklistChanged) String() string {
 func (*BlacklistChanged) ProtoMessage() {}
 
 func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2274,7 @@ func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlacklistChanged.ProtoReflect.Descriptor instead.
 func (*BlacklistChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BlacklistChanged) GetAttemptId() string {
@@ -2246,7 +2308,7 @@ type TaskChanged struct {
 
 func (x *TaskChanged) Reset() {
 	*x = TaskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2258,7 +2320,7 @@ func (x *TaskChanged) String() string {
 func (*TaskChanged) ProtoMessage() {}
 
 func (x *TaskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2271,7 +2333,7 @@ func (x *TaskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChanged.ProtoReflect.Descriptor instead.
 func (*TaskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskChanged) GetAttemptId() string {
@@ -2301,7 +2363,7 @@ type MasterSynced struct {
 
 func (x *MasterSynced) Reset() {
 	*x = MasterSynced{}
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2375,7 @@ func (x *MasterSynced) String() string {
 func (*MasterSynced) ProtoMessage() {}
 
 func (x *MasterSynced) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2388,7 @@ func (x *MasterSynced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterSynced.ProtoReflect.Descriptor instead.
 func (*MasterSynced) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MasterSynced) GetAttemptId() string {
@@ -2370,7 +2432,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2382,7 +2444,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2395,7 +2457,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -2439,7 +2501,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2513,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2526,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -2516,7 +2578,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2590,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2603,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -2591,7 +2653,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2603,7 +2665,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2616,7 +2678,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -2650,7 +2712,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2662,7 +2724,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2675,7 +2737,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -2703,7 +2765,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2715,7 +2777,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2728,7 +2790,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -2762,7 +2824,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2774,7 +2836,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2787,7 +2849,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -2815,7 +2877,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +2889,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +2902,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -2876,7 +2938,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2888,7 +2950,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2901,7 +2963,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -2936,7 +2998,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x05Actor\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xdc\x13\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xa0\x14\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -2976,7 +3038,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x0econfig_changed\x185 \x01(\v2\x16.clew.v1.ConfigChangedH\x00R\rconfigChanged\x12?\n" +
 	"\x0esnapshot_chunk\x186 \x01(\v2\x16.clew.v1.SnapshotChunkH\x00R\rsnapshotChunk\x12E\n" +
 	"\x10snapshot_written\x187 \x01(\v2\x18.clew.v1.SnapshotWrittenH\x00R\x0fsnapshotWritten\x129\n" +
-	"\flog_restored\x188 \x01(\v2\x14.clew.v1.LogRestoredH\x00R\vlogRestoredB\x06\n" +
+	"\flog_restored\x188 \x01(\v2\x14.clew.v1.LogRestoredH\x00R\vlogRestored\x12B\n" +
+	"\x0ftraces_exported\x189 \x01(\v2\x17.clew.v1.TracesExportedH\x00R\x0etracesExportedB\x06\n" +
 	"\x04body\"o\n" +
 	"\x0eClusterCreated\x12!\n" +
 	"\ftimestamp_ms\x18\x01 \x01(\x03R\vtimestampMs\x12#\n" +
@@ -3000,7 +3063,9 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"first_slot\x18\x01 \x01(\x04R\tfirstSlot\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\"7\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\"3\n" +
+	"\x0eTracesExported\x12!\n" +
+	"\fthrough_slot\x18\x01 \x01(\x04R\vthroughSlot\"7\n" +
 	"\x0eNodeRegistered\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\"o\n" +
 	"\bNodeLeft\x12\x17\n" +
@@ -3168,7 +3233,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3182,84 +3247,85 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*ConfigChanged)(nil),          // 9: clew.v1.ConfigChanged
 	(*SnapshotChunk)(nil),          // 10: clew.v1.SnapshotChunk
 	(*SnapshotWritten)(nil),        // 11: clew.v1.SnapshotWritten
-	(*NodeRegistered)(nil),         // 12: clew.v1.NodeRegistered
-	(*NodeLeft)(nil),               // 13: clew.v1.NodeLeft
-	(*NodeCleaned)(nil),            // 14: clew.v1.NodeCleaned
-	(*NodeForgotten)(nil),          // 15: clew.v1.NodeForgotten
-	(*ApplicationIdIssued)(nil),    // 16: clew.v1.ApplicationIdIssued
-	(*ApplicationIdExpired)(nil),   // 17: clew.v1.ApplicationIdExpired
-	(*ApplicationSubmitted)(nil),   // 18: clew.v1.ApplicationSubmitted
-	(*ApplicationMoved)(nil),       // 19: clew.v1.ApplicationMoved
-	(*ApplicationUpdated)(nil),     // 20: clew.v1.ApplicationUpdated
-	(*WaitChanged)(nil),            // 21: clew.v1.WaitChanged
-	(*ApplicationFinished)(nil),    // 22: clew.v1.ApplicationFinished
-	(*ApplicationClosed)(nil),      // 23: clew.v1.ApplicationClosed
-	(*AttemptStarted)(nil),         // 24: clew.v1.AttemptStarted
-	(*MasterRegistered)(nil),       // 25: clew.v1.MasterRegistered
-	(*AskChanged)(nil),             // 26: clew.v1.AskChanged
-	(*BlacklistChanged)(nil),       // 27: clew.v1.BlacklistChanged
-	(*TaskChanged)(nil),            // 28: clew.v1.TaskChanged
-	(*MasterSynced)(nil),           // 29: clew.v1.MasterSynced
-	(*MasterUnregistered)(nil),     // 30: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 31: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 32: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 33: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 34: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 35: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 36: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 37: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 38: clew.v1.ContainerEnded
-	(*Leader)(nil),                 // 39: clew.v1.Leader
-	(*Config)(nil),                 // 40: clew.v1.Config
-	(*NodeSpec)(nil),               // 41: clew.v1.NodeSpec
-	(NodeState)(0),                 // 42: clew.v1.NodeState
-	(*Submission)(nil),             // 43: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 44: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 45: clew.v1.Resource
-	(*Wait)(nil),                   // 46: clew.v1.Wait
-	(ApplicationState)(0),          // 47: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 48: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 49: clew.v1.Ask
-	(*TaskTransition)(nil),         // 50: clew.v1.TaskTransition
-	(AttemptState)(0),              // 51: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 52: clew.v1.DemandKey
-	(Locality)(0),                  // 53: clew.v1.Locality
-	(*Preemption)(nil),             // 54: clew.v1.Preemption
-	(*Stop)(nil),                   // 55: clew.v1.Stop
-	(*Exit)(nil),                   // 56: clew.v1.Exit
+	(*TracesExported)(nil),         // 12: clew.v1.TracesExported
+	(*NodeRegistered)(nil),         // 13: clew.v1.NodeRegistered
+	(*NodeLeft)(nil),               // 14: clew.v1.NodeLeft
+	(*NodeCleaned)(nil),            // 15: clew.v1.NodeCleaned
+	(*NodeForgotten)(nil),          // 16: clew.v1.NodeForgotten
+	(*ApplicationIdIssued)(nil),    // 17: clew.v1.ApplicationIdIssued
+	(*ApplicationIdExpired)(nil),   // 18: clew.v1.ApplicationIdExpired
+	(*ApplicationSubmitted)(nil),   // 19: clew.v1.ApplicationSubmitted
+	(*ApplicationMoved)(nil),       // 20: clew.v1.ApplicationMoved
+	(*ApplicationUpdated)(nil),     // 21: clew.v1.ApplicationUpdated
+	(*WaitChanged)(nil),            // 22: clew.v1.WaitChanged
+	(*ApplicationFinished)(nil),    // 23: clew.v1.ApplicationFinished
+	(*ApplicationClosed)(nil),      // 24: clew.v1.ApplicationClosed
+	(*AttemptStarted)(nil),         // 25: clew.v1.AttemptStarted
+	(*MasterRegistered)(nil),       // 26: clew.v1.MasterRegistered
+	(*AskChanged)(nil),             // 27: clew.v1.AskChanged
+	(*BlacklistChanged)(nil),       // 28: clew.v1.BlacklistChanged
+	(*TaskChanged)(nil),            // 29: clew.v1.TaskChanged
+	(*MasterSynced)(nil),           // 30: clew.v1.MasterSynced
+	(*MasterUnregistered)(nil),     // 31: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 32: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 33: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 34: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 35: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 36: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 37: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 38: clew.v1.ContainerStopRequested
+	(*ContainerEnded)(nil),         // 39: clew.v1.ContainerEnded
+	(*Leader)(nil),                 // 40: clew.v1.Leader
+	(*Config)(nil),                 // 41: clew.v1.Config
+	(*NodeSpec)(nil),               // 42: clew.v1.NodeSpec
+	(NodeState)(0),                 // 43: clew.v1.NodeState
+	(*Submission)(nil),             // 44: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 45: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 46: clew.v1.Resource
+	(*Wait)(nil),                   // 47: clew.v1.Wait
+	(ApplicationState)(0),          // 48: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 49: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 50: clew.v1.Ask
+	(*TaskTransition)(nil),         // 51: clew.v1.TaskTransition
+	(AttemptState)(0),              // 52: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 53: clew.v1.DemandKey
+	(Locality)(0),                  // 54: clew.v1.Locality
+	(*Preemption)(nil),             // 55: clew.v1.Preemption
+	(*Stop)(nil),                   // 56: clew.v1.Stop
+	(*Exit)(nil),                   // 57: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	32, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	33, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	34, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	37, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	38, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
-	26, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
-	29, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
-	28, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
-	21, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	35, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	36, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
-	16, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
-	17, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
-	18, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
-	19, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
-	20, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
-	22, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
-	23, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
-	24, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
-	25, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
-	27, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	30, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	31, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
-	12, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
-	13, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	14, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	15, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	33, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	34, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	35, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	38, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	39, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	27, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
+	30, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
+	29, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
+	22, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
+	36, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	37, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	17, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
+	18, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
+	19, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
+	20, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
+	21, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
+	23, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
+	24, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
+	25, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
+	26, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
+	28, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
+	31, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	32, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	13, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
+	14, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
+	15, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	16, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
 	5,  // 31: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
 	6,  // 32: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
 	8,  // 33: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
@@ -3267,33 +3333,34 @@ var file_clew_v1_event_proto_depIdxs = []int32{
 	10, // 35: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
 	11, // 36: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
 	7,  // 37: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	39, // 38: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	40, // 39: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	41, // 40: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	42, // 41: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	43, // 42: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	44, // 43: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	45, // 44: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	46, // 45: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	47, // 46: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	48, // 47: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	45, // 48: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	49, // 49: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	45, // 50: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	50, // 51: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	48, // 52: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	51, // 53: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	52, // 54: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	45, // 55: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	53, // 56: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	54, // 57: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	55, // 58: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	56, // 59: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	12, // 38: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	40, // 39: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	41, // 40: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	42, // 41: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	43, // 42: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	44, // 43: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	45, // 44: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	46, // 45: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	47, // 46: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	48, // 47: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	49, // 48: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	46, // 49: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	50, // 50: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	46, // 51: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	51, // 52: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	49, // 53: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	52, // 54: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	53, // 55: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	46, // 56: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	54, // 57: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	55, // 58: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	56, // 59: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	57, // 60: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3344,15 +3411,16 @@ func file_clew_v1_event_proto_init() {
 		(*Event_SnapshotChunk)(nil),
 		(*Event_SnapshotWritten)(nil),
 		(*Event_LogRestored)(nil),
+		(*Event_TracesExported)(nil),
 	}
-	file_clew_v1_event_proto_msgTypes[18].OneofWrappers = []any{}
+	file_clew_v1_event_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -44,8 +44,10 @@ type Cluster struct {
 	PartialConfig []byte `protobuf:"bytes,10,opt,name=partial_config,json=partialConfig,proto3" json:"partial_config,omitempty"`
 	// The sequence numbers of application ids that were passed over, a range for each LogRestored.
 	SkippedApplications []*SequenceRange `protobuf:"bytes,20,rep,name=skipped_applications,json=skippedApplications,proto3" json:"skipped_applications,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// From the newest TracesExported.
+	ExportedSlot  uint64 `protobuf:"varint,21,opt,name=exported_slot,json=exportedSlot,proto3" json:"exported_slot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -153,6 +155,13 @@ func (x *Cluster) GetSkippedApplications() []*SequenceRange {
 		return x.SkippedApplications
 	}
 	return nil
+}
+
+func (x *Cluster) GetExportedSlot() uint64 {
+	if x != nil {
+		return x.ExportedSlot
+	}
+	return 0
 }
 
 type SequenceRange struct {
@@ -418,7 +427,7 @@ var File_clew_v1_state_proto protoreflect.FileDescriptor
 
 const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\x98\x03\n" +
+	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xbd\x03\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12!\n" +
@@ -431,7 +440,8 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\x0eresource_names\x18\t \x03(\tR\rresourceNames\x12%\n" +
 	"\x0epartial_config\x18\n" +
 	" \x01(\fR\rpartialConfig\x12I\n" +
-	"\x14skipped_applications\x18\x14 \x03(\v2\x16.clew.v1.SequenceRangeR\x13skippedApplications\"9\n" +
+	"\x14skipped_applications\x18\x14 \x03(\v2\x16.clew.v1.SequenceRangeR\x13skippedApplications\x12#\n" +
+	"\rexported_slot\x18\x15 \x01(\x04R\fexportedSlot\"9\n" +
 	"\rSequenceRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x05R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x05R\x04last\"S\n" +

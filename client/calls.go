@@ -98,3 +98,8 @@ func (c *Client) RefreshQueues(ctx context.Context, request *api.RefreshQueuesRe
 func (c *Client) GetServiceState(ctx context.Context, request *api.GetServiceStateRequest) (*api.GetServiceStateResponse, error) {
 	return call(ctx, c, callTimeout, c.admin.GetServiceState, request)
 }
+
+// ExportTraces makes the manager send the spans of a page of applications to its collector again.
+func (c *Client) ExportTraces(ctx context.Context, request *api.ExportTracesRequest) (*api.ExportTracesResponse, error) {
+	return call(ctx, c, scanTimeout, c.admin.ExportTraces, request)
+}

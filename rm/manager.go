@@ -135,7 +135,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 		Candidate: candidate, Log: log, Projections: views, Uploads: store, Key: m.key,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
-		Metrics:    observer.Handler(), Logger: options.Logger,
+		Metrics:    observer.Handler(), ExportTraces: observer.Export, Logger: options.Logger,
 	})
 	m.work(func() error { return candidate.Run(m.ctx) })
 	m.work(func() error { return sweepUploads(m.ctx, store, candidate, views, options.Logger) })

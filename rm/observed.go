@@ -1,9 +1,12 @@
 package rm
 
 import (
+	"context"
+
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/projections"
+	"github.com/clew/clew/rm/internal/core"
 	"github.com/clew/clew/rm/internal/leader"
 )
 
@@ -47,3 +50,16 @@ func (o observed) Waiting() map[api.WaitReason]int {
 }
 
 func (o observed) ForeignRecords() int64 { return int64(o.views.ForeignRecords()) }
+
+func (o observed) NoteExported(ctx context.Context, through eventlog.Slot) error {
+	term, err := o.candidate.Term()
+	if err != nil {
+		return err
+	}
+	note := &api.TracesExported{ThroughSlot: uint64(through)}
+	_, err = leader.Do(ctx, term, note, func(c *core.Core) (none struct{}, _ error) {
+		c.NoteExported(note)
+		return none, nil
+	})
+	return err
+}

@@ -8,51 +8,46 @@ import (
 	"github.com/clew/clew/internal/cluster"
 )
 
-// exportTries is how often Export tries a batch. Someone is waiting for the answer.
-const exportTries = 3
+const (
+	// exportTries is how often Export tries a batch. Someone is waiting for the answer.
+	exportTries = 3
+	// exportPage is how many applications one call covers: at most some 500,000 spans.
+	exportPage = 100
+)
 
-// Exported is what Export has done.
-type Exported struct {
-	Applications int64
-	// Spans were taken by the collector. Refused ones were not, and will not be.
-	Spans, Refused int64
-}
-
-// Export sends the finished spans of the applications that were submitted in a period again, to
-// the collector that the manager uses. A time of 0 leaves that end open. It does not move the cursor.
-func (t *Telemetry) Export(ctx context.Context, sinceMs, untilMs int64) (done Exported, err error) {
+// Export sends the finished spans of a page of applications again, newest first, to the collector
+// that the manager uses. It does not move the cursor.
+func (t *Telemetry) Export(ctx context.Context, request *api.ExportTracesRequest) (*api.ExportTracesResponse, error) {
 	if t.exporter == nil {
-		return done, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID,
-			"this manager exports no traces; start it with --otlp URL or OTEL_EXPORTER_OTLP_ENDPOINT")
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID,
+			"the manager exports no traces; start it with --otlp URL or OTEL_EXPORTER_OTLP_ENDPOINT")
 	}
 	out := &batch{to: t.exporter.collector}
 	out.retry = func(ctx context.Context, _ fault, tries int, cause error) error {
 		if tries == exportTries {
-			// Not UNAVAILABLE, on which a client would start the whole period again.
-			return api.Errorf(api.ErrorKind_ERROR_KIND_INTERNAL, "the collector at %s failed after %d spans: %s; run this again once it is back",
-				out.to.url, out.taken, brief(cause))
+			// A client would keep trying after UNAVAILABLE, and not say why.
+			return api.Errorf(api.ErrorKind_ERROR_KIND_INTERNAL, "the collector at %s takes no spans (%s); run this again once it is back", out.to.url, brief(cause))
 		}
 		sleep(ctx, t.exporter.pace.retryDelay(tries))
 		return ctx.Err()
 	}
-	defer func() { done.Spans, done.Refused = int64(out.taken), int64(out.sent-out.taken) }()
-
-	request := &api.ListApplicationsRequest{SinceMs: sinceMs, UntilMs: untilMs}
-	for {
-		page, err := t.options.Projections.ListApplications(request, time.Now().UnixMilli())
-		if err != nil {
-			return done, err
-		}
-		for _, report := range page.GetReports() {
-			if err := t.exportApplication(ctx, report.GetApplication().GetId(), out); err != nil {
-				return done, err
-			}
-			done.Applications++
-		}
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-			return done, out.flush(ctx)
+	page, err := t.options.Projections.ListApplications(&api.ListApplicationsRequest{
+		SinceMs: request.GetSinceMs(), UntilMs: request.GetUntilMs(), PageSize: exportPage, PageToken: request.GetPageToken(),
+	}, time.Now().UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	for _, report := range page.GetReports() {
+		if err := t.exportApplication(ctx, report.GetApplication().GetId(), out); err != nil {
+			return nil, err
 		}
 	}
+	if err := out.flush(ctx); err != nil {
+		return nil, err
+	}
+	return &api.ExportTracesResponse{
+		Applications: int64(len(page.GetReports())), Spans: int64(out.taken), RefusedSpans: int64(out.sent - out.taken), NextPageToken: page.GetNextPageToken(),
+	}, nil
 }
 
 func (t *Telemetry) exportApplication(ctx context.Context, name string, out *batch) error {

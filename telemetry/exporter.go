@@ -26,6 +26,8 @@ type pace struct {
 	linger time.Duration
 	// sweep is how often live applications are searched for slices.
 	sweep time.Duration
+	// note is the least time between two notes in a shared log of how far export has come.
+	note time.Duration
 	// standby is how often a manager that does not lead asks whether it does.
 	standby              time.Duration
 	firstRetry, maxRetry time.Duration
@@ -34,7 +36,7 @@ type pace struct {
 }
 
 var normalPace = pace{
-	linger: 250 * time.Millisecond, sweep: 15 * time.Second, standby: time.Second,
+	linger: 250 * time.Millisecond, sweep: 15 * time.Second, note: time.Minute, standby: 250 * time.Millisecond,
 	firstRetry: 250 * time.Millisecond, maxRetry: 5 * time.Second,
 	unclearTries: 120, // Ten minutes.
 }
@@ -53,7 +55,10 @@ type exporter struct {
 	closing context.Context
 
 	// flushed says that the exporter had caught up when it returned.
-	flushed   bool
+	flushed bool
+	// unnoted says that spans have been sent since the last note.
+	unnoted   bool
+	nextNote  time.Time
 	sweptMs   int64
 	nextSweep time.Time
 	failures  throttle
@@ -87,6 +92,9 @@ func (e *exporter) follow(ctx context.Context) error {
 	if err := e.cursor.load(ctx, e.Log); err != nil {
 		return err
 	}
+	if err := e.adoptNote(ctx); err != nil {
+		return err
+	}
 	// Nodes get this long to report what ended while nobody led.
 	e.nextSweep = time.Now().Add(e.pace.sweep)
 	reader := eventlog.NewReader(e.Log, e.cursor.position())
@@ -95,7 +103,8 @@ func (e *exporter) follow(ctx context.Context) error {
 		more, err := e.round(ctx, reader)
 		if err != nil {
 			return err
-		} else if more {
+		}
+		if e.note(ctx); more {
 			continue
 		} else if last {
 			return nil
@@ -136,10 +145,39 @@ func (e *exporter) round(ctx context.Context, reader *eventlog.Reader) (more boo
 		}
 	}
 	e.cursor.at.Store(&reached)
+	e.unnoted = e.unnoted || out.sent > 0
 	if out.sent > 0 || reached.Slot >= e.cursor.saved+unsavedTicks {
 		e.cursor.save()
 	}
 	return more, nil
+}
+
+// note writes the cursor to a shared log now and then. Without it a standby, whose own cursor
+// stands still, would export all of history when it took over.
+func (e *exporter) note(ctx context.Context) {
+	if now := time.Now(); e.unnoted && e.Log.Shared() && now.After(e.nextNote) && e.closing.Err() == nil {
+		e.nextNote = now.Add(e.pace.note)
+		ctx, cancel := context.WithTimeout(ctx, lookupTime)
+		defer cancel()
+		e.unnoted = e.Manager.NoteExported(ctx, e.cursor.position().Slot) != nil
+	}
+}
+
+// adoptNote moves the cursor up to where another leader has come.
+func (e *exporter) adoptNote(ctx context.Context) error {
+	if err := e.Projections.Await(ctx, e.Manager.Committed().Slot); err != nil {
+		return err
+	}
+	var noted eventlog.Slot
+	e.Projections.View(func(state *cluster.State) { noted = eventlog.Slot(state.Cluster.GetExportedSlot()) })
+	if noted <= e.cursor.position().Slot {
+		return nil
+	}
+	at, err := eventlog.FindSlot(ctx, e.Log, noted)
+	if err == nil {
+		e.cursor.at.Store(&at)
+	}
+	return err
 }
 
 // sweep sends the slices that have become complete. While the log is stalled, an open span may be long over.
@@ -182,16 +220,6 @@ func (e *exporter) wait(reader *eventlog.Reader) error {
 	}
 	sleep(ctx, e.pace.linger)
 	return nil
-}
-
-// backlog returns how many commits the leader has yet to export, and the position that they follow.
-// Any goroutine may call it.
-func (e *exporter) backlog() (slots int64, after eventlog.Position) {
-	if !e.Manager.Leading() {
-		return 0, after
-	}
-	after = e.cursor.position()
-	return max(0, int64(e.Manager.Committed().Slot)-int64(after.Slot)), after
 }
 
 func (e *exporter) newBatch() *batch { return &batch{to: e.collector, retry: e.retry} }

@@ -29,7 +29,7 @@ const (
 	flushPatience = time.Second
 )
 
-// Manager is what telemetry asks of the resource manager. Any goroutine may call, and no call may wait.
+// Manager is what telemetry asks of the resource manager. Any goroutine may call, and only NoteExported may wait.
 type Manager interface {
 	Leading() bool
 	LogStalled() bool
@@ -38,6 +38,8 @@ type Manager interface {
 	// Waiting counts the applications that wait now.
 	Waiting() map[api.WaitReason]int
 	ForeignRecords() int64
+	// NoteExported commits a TracesExported event.
+	NoteExported(ctx context.Context, through eventlog.Slot) error
 }
 
 // Options says what to observe, and where the result goes.
@@ -147,7 +149,7 @@ func (t *Telemetry) closeExporter(ctx context.Context) {
 	}
 	t.abort()
 	<-t.exported
-	if slots, _ := t.exporter.backlog(); slots > 0 && !t.exporter.flushed {
+	if !t.exporter.flushed && t.options.Manager.Leading() && t.exporter.cursor.position().Slot < t.options.Manager.Committed().Slot {
 		t.options.Logger.Warn("some spans may not have reached the collector; the next manager on this log sends them", "url", collector.url)
 	}
 	stopNow, cancel := context.WithCancel(ctx)

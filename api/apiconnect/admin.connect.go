@@ -39,6 +39,9 @@ const (
 	// AdminServiceGetServiceStateProcedure is the fully-qualified name of the AdminService's
 	// GetServiceState RPC.
 	AdminServiceGetServiceStateProcedure = "/clew.v1.AdminService/GetServiceState"
+	// AdminServiceExportTracesProcedure is the fully-qualified name of the AdminService's ExportTraces
+	// RPC.
+	AdminServiceExportTracesProcedure = "/clew.v1.AdminService/ExportTraces"
 	// AdminServiceDescribeLogProcedure is the fully-qualified name of the AdminService's DescribeLog
 	// RPC.
 	AdminServiceDescribeLogProcedure = "/clew.v1.AdminService/DescribeLog"
@@ -55,6 +58,8 @@ type AdminServiceClient interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// ExportTraces sends the finished spans of a page of applications to the manager's collector again.
+	ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error)
 	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
 	DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error)
 	ReadRecords(context.Context, *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error)
@@ -85,6 +90,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
 			connect.WithClientOptions(opts...),
 		),
+		exportTraces: connect.NewClient[api.ExportTracesRequest, api.ExportTracesResponse](
+			httpClient,
+			baseURL+AdminServiceExportTracesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ExportTraces")),
+			connect.WithClientOptions(opts...),
+		),
 		describeLog: connect.NewClient[api.DescribeLogRequest, api.DescribeLogResponse](
 			httpClient,
 			baseURL+AdminServiceDescribeLogProcedure,
@@ -110,6 +121,7 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type adminServiceClient struct {
 	refreshQueues   *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
 	getServiceState *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
+	exportTraces    *connect.Client[api.ExportTracesRequest, api.ExportTracesResponse]
 	describeLog     *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
 	readRecords     *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
 	listUploads     *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
@@ -123,6 +135,11 @@ func (c *adminServiceClient) RefreshQueues(ctx context.Context, req *connect.Req
 // GetServiceState calls clew.v1.AdminService.GetServiceState.
 func (c *adminServiceClient) GetServiceState(ctx context.Context, req *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {
 	return c.getServiceState.CallUnary(ctx, req)
+}
+
+// ExportTraces calls clew.v1.AdminService.ExportTraces.
+func (c *adminServiceClient) ExportTraces(ctx context.Context, req *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error) {
+	return c.exportTraces.CallUnary(ctx, req)
 }
 
 // DescribeLog calls clew.v1.AdminService.DescribeLog.
@@ -145,6 +162,8 @@ type AdminServiceHandler interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// ExportTraces sends the finished spans of a page of applications to the manager's collector again.
+	ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error)
 	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
 	DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error)
 	ReadRecords(context.Context, *connect.Request[api.ReadRecordsRequest]) (*connect.Response[api.ReadRecordsResponse], error)
@@ -171,6 +190,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceExportTracesHandler := connect.NewUnaryHandler(
+		AdminServiceExportTracesProcedure,
+		svc.ExportTraces,
+		connect.WithSchema(adminServiceMethods.ByName("ExportTraces")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceDescribeLogHandler := connect.NewUnaryHandler(
 		AdminServiceDescribeLogProcedure,
 		svc.DescribeLog,
@@ -195,6 +220,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceRefreshQueuesHandler.ServeHTTP(w, r)
 		case AdminServiceGetServiceStateProcedure:
 			adminServiceGetServiceStateHandler.ServeHTTP(w, r)
+		case AdminServiceExportTracesProcedure:
+			adminServiceExportTracesHandler.ServeHTTP(w, r)
 		case AdminServiceDescribeLogProcedure:
 			adminServiceDescribeLogHandler.ServeHTTP(w, r)
 		case AdminServiceReadRecordsProcedure:
@@ -216,6 +243,10 @@ func (UnimplementedAdminServiceHandler) RefreshQueues(context.Context, *connect.
 
 func (UnimplementedAdminServiceHandler) GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.GetServiceState is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.ExportTraces is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) DescribeLog(context.Context, *connect.Request[api.DescribeLogRequest]) (*connect.Response[api.DescribeLogResponse], error) {

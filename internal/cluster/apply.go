@@ -111,6 +111,9 @@ func (s *State) apply(event *api.Event) error {
 		return s.addConfigChunk(body.ConfigChunk)
 	case *api.Event_ConfigChanged:
 		return s.changeConfig(body.ConfigChanged)
+	case *api.Event_TracesExported:
+		s.Cluster.ExportedSlot = body.TracesExported.GetThroughSlot()
+		return nil
 	case *api.Event_SnapshotChunk, *api.Event_SnapshotWritten:
 		return nil
 	}

@@ -40,3 +40,14 @@ func (s adminService) GetServiceState(context.Context, *connect.Request[api.GetS
 	}
 	return connect.NewResponse(response), nil
 }
+
+func (s adminService) ExportTraces(ctx context.Context, r *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error) {
+	term, _, err := s.administrator(ctx, "export traces")
+	if err == nil {
+		err = s.caughtUp(ctx, term)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return respond(s.Server.ExportTraces(ctx, r.Msg))
+}

@@ -38,6 +38,7 @@ type Server struct {
 	LoopbackOnly bool
 	LoadConfig   func() (*config.Loaded, error)
 	Metrics      http.Handler
+	ExportTraces func(context.Context, *api.ExportTracesRequest) (*api.ExportTracesResponse, error)
 	Logger       *slog.Logger
 }
 
