@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/clew/clew/api"
@@ -91,7 +90,20 @@ func (s *State) submitApp(at int64, e *api.ApplicationSubmitted) error {
 }
 
 func newApp(id AppID, record *api.Application, launch *api.SealedLaunch) *App {
-	return &App{ID: id, Record: record, Launch: launch, Containers: map[ContainerID]*Container{}, nodes: map[NodeID]struct{}{}}
+	return &App{ID: id, Record: record, Launch: launch, Containers: map[ContainerID]*Container{}}
+}
+
+func (a *App) noteNode(id NodeID) {
+	if a.nodes = append(a.nodes, id); len(a.nodes) > 2*a.distinctNodes+32 {
+		a.nodes = a.sortedNodes()
+		a.distinctNodes = len(a.nodes)
+	}
+}
+
+func (a *App) sortedNodes() []NodeID {
+	nodes := slices.Clone(a.nodes)
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 func moveApp(app *App, _ int64, e *api.ApplicationMoved) error {
@@ -165,7 +177,7 @@ func (s *State) closeApp(at int64, e *api.ApplicationClosed) error {
 	}
 	app.Record.ClosedMs = at
 	delete(s.Apps, app.ID)
-	for _, id := range slices.Sorted(maps.Keys(app.nodes)) {
+	for _, id := range app.sortedNodes() {
 		if node := s.Nodes[id]; node != nil && node.Usable() {
 			if node.Record.Cleanups == nil {
 				node.Record.Cleanups = map[string]uint64{}

@@ -79,7 +79,7 @@ func (s *State) charge(id ContainerID, record *api.Container, size Resources, ap
 	container := &Container{ID: id, Record: record, Size: size, App: app, Node: node}
 	s.Containers[id], app.Containers[id], node.Containers[id] = container, container, container
 	app.Allocated, node.Allocated = app.Allocated.Add(size), node.Allocated.Add(size)
-	app.nodes[node.ID] = struct{}{}
+	app.noteNode(node.ID)
 	return container
 }
 

@@ -35,7 +35,7 @@ func (a *App) Export() *api.LiveApplication {
 	for _, demand := range a.Demands {
 		out.Demands = append(out.Demands, demand.Record)
 	}
-	for _, id := range slices.Sorted(maps.Keys(a.nodes)) {
+	for _, id := range a.sortedNodes() {
 		out.NodeIds = append(out.NodeIds, string(id))
 	}
 	return out
@@ -107,7 +107,7 @@ func (s *State) restoreApp(live *api.LiveApplication) error {
 		app.Demands = append(app.Demands, demand)
 	}
 	for _, node := range live.GetNodeIds() {
-		app.nodes[NodeID(node)] = struct{}{}
+		app.noteNode(NodeID(node))
 	}
 	s.Apps[id] = app
 	return nil

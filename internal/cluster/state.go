@@ -50,7 +50,9 @@ type App struct {
 	Allocated  Resources
 	Containers map[ContainerID]*Container
 
-	nodes map[NodeID]struct{}
+	// The nodes that have had a container of it, with repeats. Appending is several times cheaper than a set.
+	nodes         []NodeID
+	distinctNodes int // How many there were when repeats were last removed.
 }
 
 // DemandKey is api.DemandKey as a comparable value.

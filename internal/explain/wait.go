@@ -89,21 +89,20 @@ func cause(w *api.Wait) (why, remedy string) {
 }
 
 func unmatched(w *api.Wait) (why, remedy string) {
-	nodes := count(int64(w.GetNodes()), "registered node")
 	switch {
 	case w.GetFree() != nil:
 		return "its blacklist, or the hosts and racks that it insists on, rule out every node" + labelled(w) + " that could hold it", "its master must relax them"
 	case w.GetLabel() != "":
-		return fmt.Sprintf("none of %s has the label %s", nodes, w.GetLabel()), "start one with clew nm --label " + w.GetLabel()
+		return "no registered node has the label " + w.GetLabel(), "start one with clew nm --label " + w.GetLabel()
 	}
-	return fmt.Sprintf("it names no label, and each of %s has an exclusive one", nodes), "ask for a label, or start a node without one"
+	return "it names no label, and every registered node has one that it may not borrow", "ask for a label, or start a node without one"
 }
 
 func full(w *api.Wait) (why, remedy string) {
 	why = fmt.Sprintf("no node%s that it may use has room", labelled(w))
 	if w.GetResource() != "" {
-		why = fmt.Sprintf("no node%s has %s free: the emptiest has %s, and %s of %s are in use",
-			labelled(w), amount(w.GetNeed(), w), cluster.Describe(w.GetFree()), amount(w.GetUsed(), w), amount(w.GetLimit(), w))
+		why = fmt.Sprintf("no node%s has %s free: the emptiest has %s, and %d of %s are in use",
+			labelled(w), amount(w.GetNeed(), w), cluster.Describe(w.GetFree()), w.GetUsed(), amount(w.GetLimit(), w))
 	}
 	if w.GetSetting() != "" {
 		return why, fmt.Sprintf("queue %s is below its share, which %s=true would let it take back", w.GetQueue(), w.GetSetting())

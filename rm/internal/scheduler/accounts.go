@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 )
 
@@ -15,9 +16,9 @@ type pool struct {
 	root      *quota
 	// scale turns each resource into the megabytes that are the same part of the partition. It is
 	// 0 for one that is not counted.
-	scale     [cluster.MaxResources]float64
-	kinds     int      // No resource from this place on is counted.
-	undivided []*quota // Parents whose children's guarantees are out of date.
+	scale      [cluster.MaxResources]float64
+	kinds      int      // No resource from this place on is counted.
+	unallotted []*quota // Those whose amounts, or whose children's, are out of date.
 }
 
 // account is the sums of a queue, a user or an application in one pool.
@@ -42,10 +43,11 @@ type quota struct {
 	queue *queue
 	pool  *pool
 	above *quota
+	rules
 
 	guarantee, maximum resources
 	limit              *resources // The maximum, if it is below the parent's in some resource.
-	undivided          bool
+	unallotted         bool
 	sleepers           roster[*ask] // Lone asks that would pass the maximum.
 	reservation        *reservation
 	masters            resources // Of the applications that have been let in, here and below.
@@ -57,10 +59,32 @@ type quota struct {
 	stakes roster[*stake]
 }
 
+// rules are the settings that every grant reads. Copies beside the sums save it several trips to memory.
+type rules struct {
+	ordering       api.Ordering
+	sizeBased      bool
+	weight         float64
+	minimumPercent float64
+	userFactor     float64 // Negative if there is none.
+}
+
+func rulesOf(config *api.QueueConfig) rules {
+	r := rules{
+		ordering: config.GetOrdering(), sizeBased: config.GetSizeBasedWeight(), weight: config.GetWeight(),
+		minimumPercent: config.GetUserLimit().GetMinimumPercent(), userFactor: -1,
+	}
+	if limit := config.GetUserLimit(); limit != nil && limit.Factor != nil {
+		r.userFactor = limit.GetFactor()
+	}
+	return r
+}
+
 // stake is an application in one pool.
 type stake struct {
 	account
 	app       *app
+	pool      *pool
+	age       int32
 	leaf      *quota
 	tenant    *tenant // Nil if the leaf has no limit on users.
 	leafSeat  int
@@ -79,7 +103,7 @@ func (s *Scheduler) newPool(part *partition, borrows bool) *pool {
 }
 
 func (s *Scheduler) newQuota(of *queue, p *pool) *quota {
-	q := &quota{queue: of, pool: p}
+	q := &quota{queue: of, pool: p, rules: rulesOf(of.config)}
 	if of.parent == nil {
 		q.init(q, nil, s.nextSerial())
 		return q
@@ -116,11 +140,11 @@ func (q *quota) contains(other *quota) bool {
 
 func (s *Scheduler) stakeIn(a *app, p *pool) *stake {
 	for _, st := range a.stakes {
-		if st.leaf.pool == p {
+		if st.pool == p {
 			return st
 		}
 	}
-	st := &stake{app: a, leaf: a.queue.quotas[p.number]}
+	st := &stake{app: a, pool: p, leaf: a.queue.quotas[p.number], age: a.source.ID.Sequence}
 	st.up = &st.leaf.account
 	if st.leaf.byUser {
 		st.tenant = s.tenantOf(st.leaf, a.source.Record.GetUser())
@@ -148,7 +172,10 @@ func (s *Scheduler) stakeOf(c *cluster.Container, n *node) *stake {
 // charge adds a container to the sums or, with a sign of -1, takes it off.
 func (s *Scheduler) charge(c *cluster.Container, sign int64) {
 	n := s.nodes[c.Node]
-	st := s.stakeOf(c, n)
+	s.chargeTo(s.stakeOf(c, n), n, c, sign)
+}
+
+func (s *Scheduler) chargeTo(st *stake, n *node, c *cluster.Container, sign int64) {
 	for acc := &st.account; acc != nil; acc = acc.up {
 		addTimes(&acc.used, &c.Size, sign)
 		s.order.touch(&acc.entry)
@@ -204,8 +231,12 @@ func (acc *account) settled() resources {
 }
 
 func addTimes(sum, amount *resources, times int64) {
-	for i := range sum {
-		sum[i] += amount[i] * times
+	sum[cluster.Memory] += amount[cluster.Memory] * times
+	sum[cluster.Vcores] += amount[cluster.Vcores] * times
+	if amount[2]|amount[3]|amount[4]|amount[5]|amount[6]|amount[7] != 0 { // Most amounts name no other resource.
+		for r := 2; r < len(sum); r++ {
+			sum[r] += amount[r] * times
+		}
 	}
 }
 

@@ -10,7 +10,6 @@ type admission struct {
 	heldBy   *slots // The limit at which it waits to be runnable.
 	gatedAsk *ask   // Its master's ask, while that waits for a seat.
 	master   *seatedMaster
-	granting bool // The change that is being applied is the scheduler's own grant.
 }
 
 type activation struct {

@@ -182,7 +182,7 @@ func (s *Scheduler) CheckMove(user User, app *cluster.App, queue string) (path s
 	}
 	for q := at.nearest; a.runnable && !q.quotas[0].contains(a.queue.quotas[0]); q = q.parent {
 		if q.slots.isFull() {
-			return "", rejected("%s runs its limit of %d applications; move this one when another has finished", q.path, *q.slots.limit)
+			return "", rejected("%s runs as many applications as it may, which is %d; move this one when another has finished", q.path, *q.slots.limit)
 		}
 	}
 	for _, st := range a.stakes {
@@ -194,7 +194,7 @@ func (s *Scheduler) CheckMove(user User, app *cluster.App, queue string) (path s
 }
 
 func (s *Scheduler) checkRoomToMove(st *stake, to site) error {
-	p := st.leaf.pool
+	p := st.pool
 	if problem := s.labelProblem(to.path, to.config, p.partition.label); problem != "" && !p.borrows {
 		return rejected("%s", problem)
 	}

@@ -13,6 +13,7 @@ type app struct {
 	stakes []*stake
 
 	// As last seen.
+	path      string
 	priority  int32
 	blacklist []string
 	finished  bool
@@ -36,7 +37,7 @@ func (s *Scheduler) addApp(source *cluster.App, before *app) {
 	record := source.Record
 	a := &app{
 		source: source, queue: s.leafAt(record.GetQueue()),
-		priority: record.GetPriority(), blacklist: source.Session.GetBlacklist(), finished: source.Finished(),
+		path: record.GetQueue(), priority: record.GetPriority(), blacklist: source.Session.GetBlacklist(), finished: source.Finished(),
 	}
 	s.apps[source] = a
 	for q := a.queue; q != nil; q = q.parent {
@@ -45,6 +46,9 @@ func (s *Scheduler) addApp(source *cluster.App, before *app) {
 	if !a.finished {
 		s.countUnfinished(a, 1)
 		s.arrive(a)
+		if record.GetSubmission().GetUnmanaged() { // It has a fair share before it asks, like one with a master.
+			s.stakeIn(a, s.partition(record.GetLabel()).home)
+		}
 	}
 	for _, c := range cluster.Sorted(source.Containers) {
 		s.charge(c, 1)
@@ -76,7 +80,7 @@ func (s *Scheduler) countUnfinished(a *app, change int) {
 // updateApp follows nearly every event, so it finds out cheaply that nothing concerns it.
 func (s *Scheduler) updateApp(a *app) {
 	record, blacklist := a.source.Record, a.source.Session.GetBlacklist()
-	if record.GetQueue() != a.queue.path {
+	if record.GetQueue() != a.path {
 		s.move(a)
 		return
 	}

@@ -27,10 +27,12 @@ type ask struct {
 
 func (a *ask) seat() *int { return &a.bedSeat }
 
-func (a *ask) pool() *pool { return a.stake.leaf.pool }
+func (a *ask) pool() *pool { return a.stake.pool }
 
 // lone reports whether the ask must be tried by itself, and not passed over with others of its shape.
-func (a *ask) lone() bool { return a.shape.bit.empty() || a.keeping != nil && a.inQueue != nil }
+func (a *ask) lone() bool { return a.shape.bit == 0 || a.reservesInQueue() }
+
+func (a *ask) reservesInQueue() bool { return a.keeping != nil && a.inQueue != nil }
 
 // everywhere yields the ask and its borrowers.
 func (a *ask) everywhere() iter.Seq[*ask] {
@@ -82,6 +84,20 @@ func (s *Scheduler) updateDemand(demand *cluster.Demand) {
 	s.reconsider(a)
 }
 
+// served is updateDemand for a grant that leaves some of the ask.
+func (s *Scheduler) served(a *ask) {
+	count := a.count - 1
+	for k := range a.everywhere() {
+		if s.recount(k, count); k.bed != nil { // The grant may have used up the places that it waits for.
+			s.wake(k)
+		}
+	}
+	s.trimKept(a)
+	if a.locality != nil {
+		s.recheckKept(a)
+	}
+}
+
 func (s *Scheduler) addAsk(demand *cluster.Demand) *ask {
 	owner, label := s.apps[demand.App], demand.Record.GetLabel()
 	a := s.newAsk(demand, owner, s.partition(label).home)
@@ -116,6 +132,7 @@ func (s *Scheduler) removeAsk(a *ask) {
 		s.shapes.release(k.shape)
 	}
 	s.trimKept(a)
+	a.app.wait.inLog = false // The end of an attempt ends its wait too.
 	s.doubtWait(a.app)
 	delete(s.asks, a.demand)
 }
@@ -157,15 +174,13 @@ func (s *Scheduler) setActive(a *ask, active bool) {
 // reconsider starts afresh with an ask whose count or terms have changed.
 func (s *Scheduler) reconsider(a *ask) {
 	for k := range a.everywhere() {
-		if k.locality != nil && !a.app.granting {
+		if k.locality != nil {
 			k.listed = false
 		}
 		s.wake(k)
 	}
 	s.trimKept(a)
-	if !a.app.granting {
-		s.recheckKept(a)
-	}
+	s.recheckKept(a)
 	s.doubtWait(a.app)
 }
 

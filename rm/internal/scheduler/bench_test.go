@@ -18,6 +18,7 @@ import (
 // benchFiles gives ten parents that share the leaves. Capacity keeps its user limits, and both count vcores.
 func benchFiles(policy string, leaves int) (f *files, queues []string) {
 	f = newFiles()
+	f.site["yarn.scheduler.minimum-allocation-mb"], f.site["yarn.resource-types.memory-mb.increment-allocation"] = "128", "128"
 	if policy == "fifo" {
 		return f, []string{"default"}
 	}
@@ -65,23 +66,34 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkPlacement keeps a cluster full while every application waits for more, in 15 sizes.
-// Containers end at random, in batches, and Run fills the room. An operation is one container: the
-// decision, and Apply of its grant and of its end. Masters are unmanaged, so that 10,000 of them
-// can ask on 100 nodes too. The CPU rate counts every thread, the garbage collector's included.
+// BenchmarkPlacement keeps a cluster full while every application waits for more. Containers end
+// at random, in batches, and Run fills the room. Masters are unmanaged, so that 10,000 of them can
+// ask on 100 nodes too. The rates are by the CPU time of all threads, the garbage collector's included:
+//
+//	placed/cpu-s  counts the time in Run: the decisions, and Apply of the grants;
+//	turned/cpu-s  counts everything, so also Apply of each container's end. So does ns/op.
 func BenchmarkPlacement(b *testing.B) {
 	for _, policy := range allPolicies {
-		for _, shape := range []struct{ nodes, queues, apps, batch int }{
-			{10_000, 1000, 10_000, 100}, {10_000, 1000, 10_000, 1}, {100, 1000, 10_000, 100}, {10_000, 10, 100, 100},
+		for _, load := range []benchLoad{
+			{"nodes=10000", 10_000, 1000, 10_000, 100, false},
+			{"nodes=100", 100, 1000, 10_000, 100, false},
+			{"nodes=10000,batch=1", 10_000, 1000, 10_000, 1, false},
+			{"nodes=10000,sizes=256", 10_000, 1000, 10_000, 100, true},
+			{"nodes=10000,queues=10,apps=100", 10_000, 10, 100, 100, false},
 		} {
-			b.Run(fmt.Sprintf("%s/nodes=%d/queues=%d/apps=%d/batch=%d", policy, shape.nodes, shape.queues, shape.apps, shape.batch), func(b *testing.B) {
-				benchmarkPlacement(b, policy, shape.nodes, shape.queues, shape.apps, shape.batch)
-			})
+			b.Run(policy+"/"+load.name, func(b *testing.B) { benchmarkPlacement(b, policy, load) })
 		}
 	}
 }
 
-func benchmarkPlacement(b *testing.B, policy string, nodes, leaves, apps, batch int) {
+type benchLoad struct {
+	name                       string
+	nodes, leaves, apps, batch int
+	manySizes                  bool // 256 and not 15, which is more than have a bit each.
+}
+
+func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
+	nodes, leaves, apps, batch := load.nodes, load.leaves, load.apps, load.batch
 	f, queues := benchFiles(policy, leaves)
 	m, watcher, random := newSim(b, f.load(b), false), &grantWatcher{}, rand.New(rand.NewPCG(1, 2))
 	m.state.Observe(watcher)
@@ -90,11 +102,15 @@ func benchmarkPlacement(b *testing.B, policy string, nodes, leaves, apps, batch 
 	}
 	for a := range apps {
 		size := &api.Resource{MemoryMb: 1024 * []int64{1, 1, 2, 2, 3, 4, 4, 8}[random.IntN(8)], Vcores: []int64{1, 1, 1, 2, 2, 4}[random.IntN(6)]}
+		if load.manySizes {
+			size = &api.Resource{MemoryMb: 128 * (1 + random.Int64N(64)), Vcores: 1 + random.Int64N(4)}
+		}
 		submission := &api.Submission{Queue: queues[a%len(queues)], Unmanaged: true}
 		_, err := m.submit(scheduler.User{Name: fmt.Sprintf("u%d", random.IntN(200))}, submission, &api.Ask{Count: 1 << 30, Resource: size})
 		require.NoError(b, err)
 	}
 	exit := &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED}
+	var inRun time.Duration
 	turn := func() {
 		for range min(batch, len(watcher.live)) {
 			at, last := random.IntN(len(watcher.live)), len(watcher.live)-1
@@ -108,26 +124,63 @@ func benchmarkPlacement(b *testing.B, policy string, nodes, leaves, apps, batch 
 			}
 		}
 		m.nowMs = startMs + int64(watcher.granted)/100 // The clock of a cluster that places 100,000 a second.
+		began := cpuTime(b)
 		m.run()
+		inRun += cpuTime(b) - began
 		m.sched.TakeChangedWaits()
 	}
 	for turn(); watcher.granted < len(watcher.live)+200_000; { // Until the first fill's neat packing is gone.
 		turn()
 	}
 	before, began := watcher.granted, cpuTime(b)
+	inRun = 0
 	for done := before; b.Loop(); done++ {
 		for watcher.granted <= done {
 			turn()
 		}
 	}
 	placed := float64(watcher.granted - before)
-	b.ReportMetric(placed/b.Elapsed().Seconds(), "containers/s")
-	b.ReportMetric(placed/(cpuTime(b)-began).Seconds(), "containers/cpu-s")
+	b.ReportMetric(placed/inRun.Seconds(), "placed/cpu-s")
+	b.ReportMetric(placed/(cpuTime(b)-began).Seconds(), "turned/cpu-s")
 	var memory, vcores float64
 	for _, n := range m.state.Nodes {
 		memory, vcores = memory+float64(n.Allocated[cluster.Memory])/65536, vcores+float64(n.Allocated[cluster.Vcores])/40
 	}
 	b.ReportMetric(100*max(memory, vcores)/float64(nodes), "%used")
+}
+
+// BenchmarkPreemptionRound is the longest that preemption holds up the manager: 10,000 nodes are full
+// of one half of the queues' containers when the other half begins to ask.
+func BenchmarkPreemptionRound(b *testing.B) {
+	f, queues := benchFiles("capacity", 1000)
+	f.site["yarn.resourcemanager.scheduler.monitor.enable"] = "true"
+	f.site["yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill"] = "0"
+	m := newSim(b, f.load(b), false)
+	for range 10_000 {
+		m.addNode(&api.NodeSpec{Capacity: &api.Resource{MemoryMb: 65536, Vcores: 40}})
+	}
+	for a := range 10_000 {
+		queue := queues[a%500+500*(a/5000)]
+		_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: queue, Unmanaged: true},
+			&api.Ask{Count: 1 << 20, Resource: &api.Resource{MemoryMb: 2048 << (a % 3), Vcores: 1}})
+		require.NoError(b, err)
+		if a == 4999 {
+			m.run()
+		}
+	}
+	m.run()
+	warned, began := 0, cpuTime(b)
+	m.beforeEmit = func(event *api.Event) {
+		if event.GetPreemptionWarned() != nil {
+			warned++
+		}
+	}
+	for b.Loop() {
+		m.nowMs += 3000
+		m.run()
+	}
+	b.ReportMetric(float64((cpuTime(b)-began).Milliseconds())/float64(b.N), "cpu-ms/round")
+	b.ReportMetric(float64(warned)/float64(b.N), "victims/round")
 }
 
 // BenchmarkIdleRun is the cost of a Run after a command that does not concern the scheduler.

@@ -61,12 +61,19 @@ func (s *Scheduler) deadlocked(p *pool) (stuck []stalled) {
 			}
 		}
 	}
+	lastFit := map[*shape]*node{} // Tried first, so that like asks do not each search the nodes.
 	for before := -1; before != len(stuck); {
 		before = len(stuck)
 		stuck = slices.DeleteFunc(stuck, func(one stalled) bool {
-			canRun := p.partition.couldHold(one.ask.shape.need) > 0 && slices.ContainsFunc(p.partition.all.nodes, func(n *node) bool {
-				return one.ask.shape.need.FitsIn(n.capacity.Sub(held[n.source])) && one.ask.allows(n)
-			})
+			sh := one.ask.shape
+			fits := func(n *node) bool {
+				if n == nil || !sh.need.FitsIn(n.capacity.Sub(held[n.source])) || !one.ask.allows(n) {
+					return false
+				}
+				lastFit[sh] = n
+				return true
+			}
+			canRun := fits(lastFit[sh]) || p.partition.couldHold(sh.need) > 0 && slices.ContainsFunc(p.partition.all.nodes, fits)
 			if canRun {
 				held[one.master.Node] = held[one.master.Node].Sub(one.master.Size)
 			}

@@ -28,6 +28,13 @@ func (s *Scheduler) Kept() (all []Kept) {
 	return all
 }
 
+// LimitShapeBits makes most shapes go without a bit, until the function that it returns is called.
+func LimitShapeBits(bits int) (restore func()) {
+	before := shapeBits
+	shapeBits = bits
+	return func() { shapeBits = before }
+}
+
 // Leftovers counts what the scheduler remembers of applications. It is 0 when none is live.
 func (s *Scheduler) Leftovers() int {
 	count := len(s.apps) + len(s.asks) + len(s.strays) + len(s.timers) + len(s.activation.users) + len(s.preemption.victims) + len(s.waits.waiting) + s.unfinished

@@ -41,7 +41,7 @@ func (q *quota) fairShare() resources {
 			}
 		}
 		kinds := 1
-		if parent.queue.config.GetOrdering() == drfOrder {
+		if parent.ordering == drfOrder {
 			kinds = q.pool.kinds
 		}
 		for r := range kinds {
@@ -55,7 +55,7 @@ func (q *quota) fairShare() resources {
 }
 
 func (q *quota) shareAt(level float64, r int) float64 {
-	return min(max(q.queue.config.GetWeight()*level, float64(q.guarantee[r])), float64(q.maximum[r]))
+	return min(max(q.weight*level, float64(q.guarantee[r])), float64(q.maximum[r]))
 }
 
 // waterLevel finds the share of one unit of weight at which the queues' shares add up to the whole,
@@ -63,7 +63,7 @@ func (q *quota) shareAt(level float64, r int) float64 {
 func waterLevel(queues []*quota, r int, whole float64) (level float64) {
 	var open []*quota
 	for _, q := range queues {
-		if q.queue.config.GetWeight() > 0 {
+		if q.weight > 0 {
 			open = append(open, q)
 		} else {
 			whole -= q.shareAt(0, r)
@@ -72,7 +72,7 @@ func waterLevel(queues []*quota, r int, whole float64) (level float64) {
 	for len(open) > 0 {
 		weights, sum := 0.0, 0.0
 		for _, q := range open {
-			weights += q.queue.config.GetWeight()
+			weights += q.weight
 		}
 		level = max(0, whole) / weights
 		for _, q := range open {
@@ -80,7 +80,7 @@ func waterLevel(queues []*quota, r int, whole float64) (level float64) {
 		}
 		tooMuch, unpinned := sum > whole, open[:0]
 		for _, q := range open {
-			if share, plain := q.shareAt(level, r), q.queue.config.GetWeight()*level; tooMuch && share > plain || !tooMuch && share < plain {
+			if share, plain := q.shareAt(level, r), q.weight*level; tooMuch && share > plain || !tooMuch && share < plain {
 				whole -= share
 			} else {
 				unpinned = append(unpinned, q)
@@ -108,7 +108,7 @@ func (s *Scheduler) appShare(st *stake) (share resources) {
 			}
 		}
 	}
-	whole, ordering := leaf.fairShare(), leaf.queue.config.GetOrdering()
+	whole, ordering := leaf.fairShare(), leaf.ordering
 	switch {
 	case ordering == fifoOrder && st == leaf.foremost:
 		return whole

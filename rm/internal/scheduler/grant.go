@@ -12,7 +12,7 @@ func (s *Scheduler) serve(p *pool) {
 			s.wakeForRoom(part)
 			continue
 		}
-		a := p.root.first(marks{wanted: part.all.top()[offered].shapes.minus(p.root.full).or(loneShapes)})
+		a := p.root.first(marks{wanted: part.all.top()[offered].shapes&^p.root.full | loneShapes})
 		if a == nil {
 			return
 		}
@@ -43,6 +43,12 @@ func (s *Scheduler) wakeForRoom(part *partition) {
 	part.grown = part.grown[:0]
 }
 
+// granting is the grant that is being applied. It saves the observer from looking its parts up.
+type granting struct {
+	ask  *ask
+	node *node
+}
+
 func (s *Scheduler) grant(a *ask, n *node) {
 	record, owner := a.demand.Record, a.app
 	parts := &struct { // One allocation in place of three.
@@ -57,11 +63,11 @@ func (s *Scheduler) grant(a *ask, n *node) {
 	event := &parts.event
 	event.TimeMs, event.Actor, event.Cause, event.Body = s.nowMs, s.actor, api.Cause_CAUSE_SCHEDULING, &parts.body
 
-	if a.keeping != nil && a.inQueue != nil {
+	if a.reservesInQueue() {
 		s.release(a.inQueue)
 	}
 	s.grantsLeft--
-	owner.grantedInRun, owner.granting = s.run, true
+	owner.grantedInRun, s.granting = s.run, granting{a, n}
 	s.emit(event)
-	owner.granting = false
+	s.granting = granting{}
 }

@@ -55,7 +55,7 @@ func (s *Scheduler) permits(a *ask) bool {
 		if a.lone() || a.bed != nil {
 			s.sleep(a, &q.sleepers)
 		} else {
-			q.full = q.full.or(a.shape.bit)
+			q.full |= a.shape.bit
 			s.order.touch(&q.entry)
 		}
 		return false
@@ -73,8 +73,8 @@ func (s *Scheduler) permits(a *ask) bool {
 
 // reopen lets the asks that a queue's maximum stopped try again.
 func (s *Scheduler) reopen(q *quota) {
-	if !q.full.empty() {
-		q.full, s.changed = shapeSet{}, true
+	if q.full != 0 {
+		q.full, s.changed = 0, true
 		s.order.touch(&q.entry)
 	}
 	for len(q.sleepers) > 0 {
@@ -195,16 +195,16 @@ func (s *Scheduler) limitOf(t *tenant) float64 {
 
 // userLimit returns the limit of a user who weighs 1, as pool.weigh measures, and the key that binds.
 func (s *Scheduler) userLimit(leaf *quota) (limit float64, key string) {
-	p, rule := leaf.pool, leaf.queue.config.GetUserLimit()
+	p := leaf.pool
 	step, guarantee := max(1, p.weigh(&s.minimum)), p.weigh(&leaf.guarantee)
 	current, ceiling := max(guarantee, step), p.weigh(&leaf.maximum)
-	if rule.Factor != nil && guarantee > 0 {
-		ceiling = current * rule.GetFactor()
+	if leaf.userFactor >= 0 && guarantee > 0 {
+		ceiling = current * leaf.userFactor
 	}
 	if used := roundUp(p.weigh(&leaf.used), step); used >= current {
 		current = used + step
 	}
-	limit = max((p.weigh(&leaf.activeUse)+step)/max(leaf.activeWeight, slack), current*rule.GetMinimumPercent()/100)
+	limit = max((p.weigh(&leaf.activeUse)+step)/max(leaf.activeWeight, slack), current*leaf.minimumPercent/100)
 	if limit < ceiling {
 		return roundUp(limit, step), "minimum-user-limit-percent"
 	}

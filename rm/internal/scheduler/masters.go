@@ -180,10 +180,9 @@ func (q *quota) reach() resources {
 
 func (s *Scheduler) userMasterLimit(t *tenant, ofQueue *resources) resources {
 	leaf := t.leaf
-	config := leaf.queue.config
-	part := config.GetMaxMasterShare()
-	if rule := config.GetUserLimit(); rule.Factor != nil {
-		part *= min(1, t.weight*max(rule.GetMinimumPercent()/100, 1/float64(max(1, leaf.contenders)))) * rule.GetFactor()
+	part := leaf.queue.config.GetMaxMasterShare()
+	if leaf.userFactor >= 0 {
+		part *= min(1, t.weight*max(leaf.minimumPercent/100, 1/float64(max(1, leaf.contenders)))) * leaf.userFactor
 	}
 	limit := *ofQueue
 	for r, guarantee := range leaf.guarantee {

@@ -36,11 +36,12 @@ type node struct {
 	host, rack string
 	partition  *partition
 
-	sets   [3]*nodeSet
-	places [3]int
-	room   room
-	offer  resources
-	stale  bool
+	sets    [3]*nodeSet
+	places  [3]int
+	room    room
+	offer   resources
+	stale   bool
+	indexed [3]bool // By which of its sets. Most racks and hosts are never asked for.
 
 	masters     resources
 	noMasters   bool // A reservation waits for masters to leave.
@@ -207,11 +208,13 @@ func (s *Scheduler) measure(n *node) {
 		}
 		n.room[offered].shapes, n.room[offered].memoryMb = s.shapes.fitting(&n.offer), max(0, n.offer[cluster.Memory])
 		if n.noMasters {
-			n.room[offered].shapes = n.room[offered].shapes.minus(s.shapes.masters)
+			n.room[offered].shapes &^= s.shapes.masters
 		}
 	}
 	for kind, set := range n.sets {
-		set.update(n.places[kind], &n.room)
+		if n.indexed[kind] {
+			set.update(n.places[kind], &n.room)
+		}
 	}
 	if p := n.partition; len(p.sleepers) > 0 && (!n.offer.FitsIn(before) || wasClosed && !n.noMasters) {
 		p.grown, s.changed = append(p.grown, n), true
@@ -220,8 +223,8 @@ func (s *Scheduler) measure(n *node) {
 
 func (n *node) takes(sh *shape, v view) bool {
 	switch {
-	case !sh.bit.empty():
-		return n.room[v].shapes.meets(sh.bit)
+	case sh.bit != 0:
+		return n.room[v].shapes&sh.bit != 0
 	case v == free:
 		return sh.need.FitsIn(n.source.Free())
 	}

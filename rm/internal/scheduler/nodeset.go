@@ -1,6 +1,10 @@
 package scheduler
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/clew/clew/internal/cluster"
+)
 
 // scanLimit is the size up to which looking at each node of a host or rack beats keeping an index.
 const scanLimit = 16
@@ -28,7 +32,7 @@ type room [2]struct {
 
 func bestOf(a, b *room) (best room) {
 	for v := range best {
-		best[v].shapes, best[v].memoryMb = a[v].shapes.or(b[v].shapes), max(a[v].memoryMb, b[v].memoryMb)
+		best[v].shapes, best[v].memoryMb = a[v].shapes|b[v].shapes, max(a[v].memoryMb, b[v].memoryMb)
 	}
 	return best
 }
@@ -46,6 +50,7 @@ func (set *nodeSet) add(n *node) {
 	if set.nodes = append(set.nodes, n); len(set.nodes) > len(set.tree)/2 {
 		set.tree = nil
 	}
+	n.indexed[set.kind] = set.tree != nil
 	set.update(n.places[set.kind], &n.room)
 }
 
@@ -80,7 +85,7 @@ func (set *nodeSet) top() *room {
 		width := 1 << bits.Len(uint(len(set.nodes)))
 		set.tree = make([]room, 2*width)
 		for place, n := range set.nodes {
-			set.tree[width+place] = n.room
+			set.tree[width+place], n.indexed[set.kind] = n.room, true
 		}
 		for at := width - 1; at > 0; at-- {
 			set.tree[at] = bestOf(&set.tree[2*at], &set.tree[2*at+1])
@@ -110,7 +115,7 @@ func (set *nodeSet) find(a *ask, v view) *node {
 
 func (set *nodeSet) search(at int, a *ask, v view) *node {
 	here, sh := &set.tree[at][v], a.shape
-	if here.memoryMb < sh.need[0] || !sh.bit.empty() && !here.shapes.meets(sh.bit) {
+	if here.memoryMb < sh.need[cluster.Memory] || here.shapes&sh.sieve() != sh.sieve() {
 		return nil
 	}
 	if place := at - len(set.tree)/2; place >= 0 {

@@ -16,6 +16,9 @@ func (o observer) NodeChanged(source *cluster.Node) { o.s.updateNode(source) }
 func (o observer) NodeForgotten(source *cluster.Node) { delete(o.s.nodes, source) }
 
 func (o observer) AppChanged(source *cluster.App) {
+	if o.s.granting.ask != nil {
+		return
+	}
 	if a := o.s.apps[source]; a != nil {
 		o.s.updateApp(a)
 	} else {
@@ -29,9 +32,21 @@ func (o observer) AppClosed(source *cluster.App) {
 	}
 }
 
-func (o observer) DemandChanged(demand *cluster.Demand) { o.s.updateDemand(demand) }
+func (o observer) DemandChanged(demand *cluster.Demand) {
+	if a := o.s.granting.ask; a != nil && a.count > 1 && !a.pool().borrows {
+		o.s.served(a)
+	} else {
+		o.s.updateDemand(demand)
+	}
+}
 
-func (o observer) ContainerGranted(c *cluster.Container) { o.s.charge(c, 1) }
+func (o observer) ContainerGranted(c *cluster.Container) {
+	if g := o.s.granting; g.ask != nil {
+		o.s.chargeTo(g.ask.stake, g.node, c, 1)
+	} else {
+		o.s.charge(c, 1)
+	}
+}
 
 func (o observer) ContainerEnded(c *cluster.Container) {
 	o.s.victimEnded(c)

@@ -29,32 +29,35 @@ type marks struct {
 }
 
 func (m marks) or(other marks) marks {
-	return marks{m.wanted.or(other.wanted), m.reserves.or(other.reserves)}
+	return marks{m.wanted | other.wanted, m.reserves | other.reserves}
 }
 
-func (m marks) minus(set shapeSet) marks { return marks{m.wanted.minus(set), m.reserves.minus(set)} }
+func (m marks) minus(set shapeSet) marks { return marks{m.wanted &^ set, m.reserves &^ set} }
 
 func (m marks) meets(other marks) bool {
-	return m.wanted.meets(other.wanted) || m.reserves.meets(other.reserves)
+	return m.wanted&other.wanted|m.reserves&other.reserves != 0
 }
 
 // entry is a queue, a user, an application or an ask, in the order of one pool. The children of an
 // entry are a treap in which each subtree knows its marks, so finding the first ask of some shapes
 // takes one descent, however many asks of other shapes come before it.
 type entry struct {
-	rank        rank
+	// A search reads these, which fill one cache line.
 	own, below  marks // Of this entry, and of its subtree in the treap. An entry with none is not in the treap.
 	left, right *entry
 	children    *entry
-	parent      *entry
 	full        shapeSet // Shapes that would take this queue past its maximum.
-	ask         *ask
-	owner       ranked
-	serial      int64
-	heapOrder   uint32
-	depth       uint8
-	stale       bool
-	byUser      bool // The children are users, and each ranks as its first application.
+
+	rank      rank
+	parent    *entry
+	ask       *ask
+	heapOrder uint32
+	depth     uint8
+	stale     bool
+	byUser    bool // The children are users, and each ranks as its first application.
+
+	owner  ranked
+	serial int64
 }
 
 type ranked interface {

@@ -179,7 +179,7 @@ func (r *round) claimFor(p *pauper) *claim {
 		r.warn(c)
 		r.noteTaken(c)
 		p.fill = r.owedFill(p.leaf)
-		if p.leaf.queue.config.GetOrdering() != fifoOrder {
+		if p.leaf.ordering != fifoOrder {
 			p.asks = append(p.asks[1:], a) // The applications take turns.
 		}
 		return c

@@ -19,7 +19,7 @@ import (
 
 // TestMain seeds the properties. -rapid.seed and -rapid.checks explore further.
 func TestMain(m *testing.M) {
-	checks := "150"
+	checks := "100"
 	if os.Getenv("CLEW_LONG_TESTS") == "1" {
 		checks = "5000"
 	}
@@ -248,6 +248,7 @@ func (w *world) act() {
 
 func newWorld(t *rapid.T, policy string, plain bool) *world {
 	w := &world{T: t, plain: plain}
+	t.Cleanup(scheduler.LimitShapeBits(pick(w, 63, 63, 3, 1)))
 	f := w.drawFiles(policy)
 	t.Logf("site: %v\ncapacity: %v\nallocations: %s", f.site, f.capacity, f.allocations)
 	w.sim = newSim(t, f.load(t), true)

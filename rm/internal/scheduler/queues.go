@@ -14,7 +14,6 @@ type queue struct {
 	config   *api.QueueConfig
 	parent   *queue
 	children []*queue
-	serial   int64
 	declared bool
 	stray    bool
 
@@ -55,14 +54,14 @@ func (s *Scheduler) declareQueue(config *api.QueueConfig, parent *queue) *queue 
 }
 
 func (s *Scheduler) newQueue(path string, config *api.QueueConfig, parent *queue) *queue {
-	q := &queue{path: path, config: config, parent: parent, serial: s.nextSerial(), quotas: make([]*quota, len(s.pools))}
+	q := &queue{path: path, config: config, parent: parent, quotas: make([]*quota, len(s.pools))}
 	q.slots = slots{queue: q, limit: config.MaxRunningApplications}
 	if parent != nil {
 		parent.children = append(parent.children, q)
 	}
 	for _, p := range s.pools {
 		q.quotas[p.number] = s.newQuota(q, p)
-		p.redivide(q.quotas[p.number].above)
+		s.reallot(q.quotas[p.number])
 	}
 	return q
 }
@@ -152,7 +151,7 @@ func (s *Scheduler) prune(q *queue) {
 			delete(s.queues, q.path)
 		}
 		for _, gone := range q.quotas {
-			gone.pool.redivide(gone.above)
+			s.reallot(gone)
 		}
 	}
 }

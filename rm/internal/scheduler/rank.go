@@ -27,9 +27,9 @@ func (q *quota) standing() (rank, marks) {
 	if m == (marks{}) {
 		return rank{}, m
 	}
-	r := rank{age: q.queue.serial}
+	var r rank
 	taken := q.taken()
-	switch ordering := q.above.queue.config.GetOrdering(); {
+	switch ordering := q.above.ordering; {
 	case q.pool.borrows:
 		r.share = q.pool.weigh(taken)
 	case ordering == fairOrder || ordering == drfOrder:
@@ -60,7 +60,7 @@ func (q *quota) rankFairly(r *rank, taken *resources, ordering api.Ordering) {
 	if ordering == fairOrder {
 		owed = min(owed, q.used[most]+q.pending[most])
 	}
-	switch weight := q.queue.config.GetWeight(); {
+	switch weight := q.weight; {
 	case taken[most] < owed:
 		r.tier, r.share = needyTier, float64(taken[most])/float64(owed)
 	case weight > 0:
@@ -82,12 +82,12 @@ func (t *tenant) standing() (rank, marks) {
 }
 
 func (st *stake) standing() (rank, marks) {
-	r := rank{age: int64(st.app.source.ID.Sequence)}
-	switch st.leaf.queue.config.GetOrdering() {
+	r := rank{age: int64(st.age)}
+	switch st.leaf.ordering {
 	case fairOrder:
 		r.share = float64(st.taken()[cluster.Memory]) / st.weight()
 	case drfOrder:
-		_, first, second := st.leaf.pool.dominant(st.taken())
+		_, first, second := st.pool.dominant(st.taken())
 		weight := st.weight()
 		r.share, r.tie = first/weight, second/weight
 	default:
@@ -97,7 +97,7 @@ func (st *stake) standing() (rank, marks) {
 }
 
 func (st *stake) weight() float64 {
-	if !st.leaf.queue.config.GetSizeBasedWeight() {
+	if !st.leaf.sizeBased {
 		return 1
 	}
 	return max(1, math.Log2(float64(1+st.used[cluster.Memory]+st.pending[cluster.Memory])))
@@ -113,14 +113,14 @@ func (a *ask) standing() (rank, marks) {
 	if !a.active {
 		return r, m
 	}
-	bit := a.shape.bit
-	if a.lone() || a.bed != nil {
+	bit := a.shape.sieve()
+	if bit == 0 || a.bed != nil || a.reservesInQueue() {
 		bit = loneShapes
 	}
 	if a.bed == nil {
 		m.wanted = bit
 	}
-	if a.wouldReserve() && (a.bed != nil || !a.lone()) {
+	if a.wouldReserve() && (a.bed != nil || bit != loneShapes) {
 		m.reserves = bit
 	}
 	return r, m

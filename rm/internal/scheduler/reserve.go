@@ -53,7 +53,7 @@ func (a *ask) wouldReserve() bool {
 func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 	home := n.partition.home
 	if n.reservation == nil && len(n.claims) == 0 {
-		unfit := allShapes.minus(n.partition.all.top()[offered].shapes).minus(home.root.full)
+		unfit := ^(n.partition.all.top()[offered].shapes | home.root.full)
 		for range maxRivals {
 			rival := home.root.first(marks{reserves: unfit})
 			if rival == nil || rival.pool() == a.pool() && (rival.app == a.app || !rival.outranks(a)) {
@@ -68,14 +68,14 @@ func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 					return true
 				}
 			}
-			unfit = unfit.minus(rival.own.reserves)
+			unfit &^= rival.own.reserves
 		}
 	}
 	for q := a.stake.leaf; q != nil; q = q.above {
-		if q.reservation != nil || q.full.empty() && len(q.sleepers) == 0 {
+		if q.limit == nil || q.reservation != nil || q.full == 0 && len(q.sleepers) == 0 {
 			continue
 		}
-		rival := q.first(marks{reserves: q.full.or(loneShapes)})
+		rival := q.first(marks{reserves: q.full | loneShapes})
 		if rival != nil && rival.app != a.app && rival.outranks(a) && s.worthReservingIn(rival, q) {
 			s.reserve(&reservation{ask: rival, quota: q})
 			return true

@@ -28,6 +28,7 @@ type Scheduler struct {
 	nowMs      int64
 	run        uint64 // Counts the calls of Run.
 	grantsLeft int
+	granting   granting
 	changed    bool // Something has happened that may let an ask be granted.
 
 	changedWaits map[cluster.AppID]struct{}
@@ -100,6 +101,8 @@ func (s *Scheduler) rebuild() {
 	for _, source := range s.state.SortedApps() {
 		s.addApp(source, before[source])
 	}
+	s.resize()
+	s.activate()
 	s.adoptClaims()
 	s.changed = true
 }

@@ -1,31 +1,20 @@
 package scheduler
 
-import "github.com/clew/clew/internal/cluster"
+import (
+	"slices"
 
-// maxShapeBits is how many shapes can have a bit. Asks of further shapes are tried one by one.
-const maxShapeBits = 127
+	"github.com/clew/clew/internal/cluster"
+)
+
+// shapeBits is how many shapes can have a bit of their own. Tests lower it.
+var shapeBits = 63
 
 // shapeSet is a set of shapes. Nodes carry the set that they have room for, and queues the set
 // that is asked for below them, so an ask that cannot be granted is never even looked at.
-type shapeSet struct{ low, high uint64 }
+type shapeSet uint64
 
-var (
-	// loneShapes stands for all the asks about which their shape does not say enough.
-	loneShapes = shapeBit(maxShapeBits)
-	allShapes  = shapeSet{^uint64(0), ^uint64(0)}
-)
-
-func shapeBit(number int) shapeSet {
-	if number < 64 {
-		return shapeSet{low: 1 << number}
-	}
-	return shapeSet{high: 1 << (number - 64)}
-}
-
-func (a shapeSet) or(b shapeSet) shapeSet    { return shapeSet{a.low | b.low, a.high | b.high} }
-func (a shapeSet) minus(b shapeSet) shapeSet { return shapeSet{a.low &^ b.low, a.high &^ b.high} }
-func (a shapeSet) meets(b shapeSet) bool     { return a.low&b.low|a.high&b.high != 0 }
-func (a shapeSet) empty() bool               { return a.low|a.high == 0 }
+// loneShapes stands for all the asks about which their shape does not say enough.
+const loneShapes shapeSet = 1 << 63
 
 type shapeKey struct {
 	need   resources // The part of a container's size that the policy counts.
@@ -35,9 +24,12 @@ type shapeKey struct {
 // shape is what like asks have in common.
 type shape struct {
 	shapeKey
-	bit   shapeSet // Empty if none was left.
-	named bool     // It needs more than memory and vcores.
-	asks  int
+	bit shapeSet // 0 if none was left.
+	// A shape without a bit goes by that of a smaller one: where that does not fit, neither does it.
+	// Elsewhere its asks are tried one by one.
+	smaller *shape
+	named   bool // It needs more than memory and vcores.
+	asks    int
 }
 
 func (sh *shape) fits(room *resources) bool {
@@ -70,34 +62,57 @@ func (ss *shapes) acquire(key shapeKey) *shape {
 
 func (ss *shapes) giveBit(sh *shape) {
 	number := len(ss.byBit)
-	if number < maxShapeBits {
+	if number < shapeBits {
 		ss.byBit = append(ss.byBit, sh)
 	} else {
-		for number = 0; number < maxShapeBits && ss.byBit[number].asks > 0; {
+		for number = 0; number < shapeBits && ss.byBit[number].asks > 0; {
 			number++
 		}
-		if number == maxShapeBits {
+		if number == shapeBits {
+			ss.findSmaller(sh)
 			return
 		}
 		delete(ss.byKey, ss.byBit[number].shapeKey)
 		ss.byBit[number] = sh
 	}
-	sh.bit, ss.grew = shapeBit(number), true
-	if ss.masters = ss.masters.minus(sh.bit); sh.master {
-		ss.masters = ss.masters.or(sh.bit)
+	sh.bit, ss.grew = 1<<number, true
+	if ss.masters &^= sh.bit; sh.master {
+		ss.masters |= sh.bit
 	}
 }
 
+func (ss *shapes) findSmaller(sh *shape) {
+	for _, other := range ss.byBit {
+		if !other.master && other.need.FitsIn(sh.need) && (sh.smaller == nil || slices.Compare(other.need[:], sh.smaller.need[:]) > 0) {
+			sh.smaller = other
+		}
+	}
+	if sh.smaller != nil {
+		sh.smaller.asks++
+	}
+}
+
+// sieve returns the bit that a node or a queue must let through for the shape to have a chance, or 0.
+func (sh *shape) sieve() shapeSet {
+	if sh.smaller != nil {
+		return sh.smaller.bit
+	}
+	return sh.bit
+}
+
 func (ss *shapes) release(sh *shape) {
-	if sh.asks--; sh.asks == 0 && sh.bit.empty() {
+	if sh.asks--; sh.asks == 0 && sh.bit == 0 {
 		delete(ss.byKey, sh.shapeKey)
+		if sh.smaller != nil {
+			sh.smaller.asks--
+		}
 	}
 }
 
 func (ss *shapes) fitting(room *resources) (set shapeSet) {
 	for _, sh := range ss.byBit {
 		if sh.fits(room) {
-			set = set.or(sh.bit)
+			set |= sh.bit
 		}
 	}
 	return set

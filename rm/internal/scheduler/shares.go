@@ -25,9 +25,13 @@ func ceil(x float64) int64 { return int64(min(math.Ceil(x-slack), unlimited)) }
 
 func roundUp(x, step float64) float64 { return math.Ceil(x/step-slack/step) * step }
 
-func (p *pool) redivide(parent *quota) {
-	if parent != nil && !parent.undivided {
-		parent.undivided, p.undivided = true, append(p.undivided, parent)
+// reallot notes that a queue has come or gone. Under Capacity that changes its siblings' guarantees.
+func (s *Scheduler) reallot(q *quota) {
+	if !s.fair() {
+		q = q.above
+	}
+	if q != nil && !q.unallotted {
+		q.unallotted, q.pool.unallotted = true, append(q.pool.unallotted, q)
 	}
 }
 
@@ -41,9 +45,12 @@ func (s *Scheduler) resize() {
 			s.reopen(p.root)
 			s.divide(p.root, true)
 		}
-		drain(&p.undivided, func(q *quota) {
-			q.undivided = false
-			s.divide(q, false)
+		drain(&p.unallotted, func(q *quota) {
+			if q.unallotted = false; s.fair() {
+				s.allot(q, nil, false)
+			} else {
+				s.divide(q, false)
+			}
 		})
 	}
 	for _, p := range s.pools {
@@ -64,7 +71,7 @@ func (s *Scheduler) rescale(p *pool) {
 	}
 	for q := range p.quotas() {
 		s.order.touch(&q.entry)
-		if q.queue.config.GetOrdering() == drfOrder {
+		if q.ordering == drfOrder {
 			for _, st := range q.stakes {
 				s.order.touch(&st.entry)
 			}
@@ -96,25 +103,30 @@ func (s *Scheduler) divide(parent *quota, all bool) {
 			claims[r].add(amountOf(capacityOn(child.config, part.label).GetGuarantee(), names.Name(r)))
 		}
 	}
-	parent.sharesStale = true
 	for q := range parent.children() {
-		guarantee, maximum, limited := q.guarantee, q.maximum, q.limit != nil
-		s.setMaximum(q, parent.maximum)
-		for r := range 2 + len(names) {
-			amount := amountOf(capacityOn(q.queue.config, part.label).GetGuarantee(), names.Name(r))
-			owed := amount.GetValue() // Fair's minimums are absolute, and are not scaled to fit.
-			if !s.fair() {
-				owed = claims[r].partOf(float64(parent.guarantee[r]), amount)
-			}
-			q.guarantee[r] = min(floor(owed), q.maximum[r])
+		s.allot(q, &claims, all)
+	}
+}
+
+func (s *Scheduler) allot(q *quota, claims *[cluster.MaxResources]siblingClaims, all bool) {
+	names, parent := s.state.Names(), q.above
+	guarantee, maximum, limited := q.guarantee, q.maximum, q.limit != nil
+	s.setMaximum(q, parent.maximum)
+	for r := range 2 + len(names) {
+		amount := amountOf(capacityOn(q.queue.config, q.pool.partition.label).GetGuarantee(), names.Name(r))
+		owed := amount.GetValue() // Fair's minimums are absolute, and are not scaled to fit.
+		if !s.fair() {
+			owed = claims[r].partOf(float64(parent.guarantee[r]), amount)
 		}
-		if all || q.guarantee != guarantee || q.maximum != maximum || q.limit != nil || limited {
-			s.order.touch(&q.entry)
-			s.reopen(q)
-			s.reviewTenants(q)
-			s.reviewGate(q)
-			s.divide(q, all)
-		}
+		q.guarantee[r] = min(floor(owed), q.maximum[r])
+	}
+	if all || q.guarantee != guarantee || q.maximum != maximum || q.limit != nil || limited {
+		parent.sharesStale = true
+		s.order.touch(&q.entry)
+		s.reopen(q)
+		s.reviewTenants(q)
+		s.reviewGate(q)
+		s.divide(q, all)
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Scheduler) guaranteeFill(q *quota, amount resources) float64 {
 		return q.pool.fill(&amount, &q.guarantee)
 	}
 	r := cluster.Memory
-	if q.above.queue.config.GetOrdering() == drfOrder {
+	if q.above.ordering == drfOrder {
 		r, _, _ = q.pool.dominant(&amount)
 	}
 	if q.guarantee[r] == 0 {

@@ -15,7 +15,7 @@ const (
 	// An application's own changes are followed at once. What others do can change its cause too,
 	// so after any change all who wait are looked at again: a few at once, and many in steps.
 	sweepAtOnce = 32
-	sweepSteps  = 5
+	sweepSteps  = 10
 	sweepStepMs = 100
 )
 
@@ -40,6 +40,7 @@ type waitTracker struct {
 	cause   cause
 	sinceMs int64 // When the cause began, while it is not in the log.
 	log     timer
+	inLog   bool // The log has the cause, which spares a look at the record.
 	doubted bool
 	gone    bool
 	seat    int
@@ -155,7 +156,11 @@ func (s *Scheduler) reviewWait(a *app) {
 			now = cause{o.reason, o.queuePath(k), k.shape.master}
 		}
 	}
+	if now == t.cause && t.inLog {
+		return
+	}
 	logged := loggedCause(a.source)
+	t.inLog = false
 	if now != t.cause {
 		if !now.lacksRoom() || !t.cause.lacksRoom() || now.master != t.cause.master || logged.lacksRoom() {
 			t.sinceMs = 0
@@ -180,7 +185,7 @@ func (s *Scheduler) reviewWait(a *app) {
 		}
 		return
 	}
-	t.sinceMs = 0
+	t.sinceMs, t.inLog = 0, true
 	s.timers.stop(&t.log)
 }
 
