@@ -26,9 +26,10 @@ type TokenKind int32
 const (
 	TokenKind_TOKEN_KIND_UNSPECIFIED TokenKind = 0
 	// Signed with the cluster key, and shown to a manager.
-	TokenKind_TOKEN_KIND_USER   TokenKind = 1
-	TokenKind_TOKEN_KIND_NODE   TokenKind = 2
-	TokenKind_TOKEN_KIND_MASTER TokenKind = 3
+	TokenKind_TOKEN_KIND_USER    TokenKind = 1
+	TokenKind_TOKEN_KIND_NODE    TokenKind = 2
+	TokenKind_TOKEN_KIND_MASTER  TokenKind = 3
+	TokenKind_TOKEN_KIND_METRICS TokenKind = 7
 	// Signed with one node's key, and shown to that node.
 	TokenKind_TOKEN_KIND_GRANT           TokenKind = 4
 	TokenKind_TOKEN_KIND_MASTER_AT_NODE  TokenKind = 5
@@ -42,6 +43,7 @@ var (
 		1: "TOKEN_KIND_USER",
 		2: "TOKEN_KIND_NODE",
 		3: "TOKEN_KIND_MASTER",
+		7: "TOKEN_KIND_METRICS",
 		4: "TOKEN_KIND_GRANT",
 		5: "TOKEN_KIND_MASTER_AT_NODE",
 		6: "TOKEN_KIND_MANAGER_AT_NODE",
@@ -51,6 +53,7 @@ var (
 		"TOKEN_KIND_USER":            1,
 		"TOKEN_KIND_NODE":            2,
 		"TOKEN_KIND_MASTER":          3,
+		"TOKEN_KIND_METRICS":         7,
 		"TOKEN_KIND_GRANT":           4,
 		"TOKEN_KIND_MASTER_AT_NODE":  5,
 		"TOKEN_KIND_MANAGER_AT_NODE": 6,
@@ -218,12 +221,13 @@ const file_clew_v1_token_proto_rawDesc = "" +
 	"generation\x12\x1f\n" +
 	"\vmemory_only\x18\b \x01(\bR\n" +
 	"memoryOnly\x12 \n" +
-	"\vtraceparent\x18\t \x01(\tR\vtraceparent*\xbd\x01\n" +
+	"\vtraceparent\x18\t \x01(\tR\vtraceparent*\xd5\x01\n" +
 	"\tTokenKind\x12\x1a\n" +
 	"\x16TOKEN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fTOKEN_KIND_USER\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_KIND_NODE\x10\x02\x12\x15\n" +
-	"\x11TOKEN_KIND_MASTER\x10\x03\x12\x14\n" +
+	"\x11TOKEN_KIND_MASTER\x10\x03\x12\x16\n" +
+	"\x12TOKEN_KIND_METRICS\x10\a\x12\x14\n" +
 	"\x10TOKEN_KIND_GRANT\x10\x04\x12\x1d\n" +
 	"\x19TOKEN_KIND_MASTER_AT_NODE\x10\x05\x12\x1e\n" +
 	"\x1aTOKEN_KIND_MANAGER_AT_NODE\x10\x06B#Z!github.com/clew/clew/apib\x06proto3"

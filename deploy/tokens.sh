@@ -14,6 +14,6 @@ sign() {
 
 sign 600 "$2/node.token" --node
 # Prometheus runs as a user of its own image.
-sign 644 "$3/prometheus.token" --user prometheus
+sign 644 "$3/prometheus.token" --metrics
 sign 600 "$4/etl.token" --user etl
 sign 600 "$4/analyst.token" --user analyst

@@ -121,12 +121,11 @@ func TestComposesCommandsRunTheDemonstration(t *testing.T) {
 			spans.has("clew", "container", map[string]string{"clew.user": "analyst", "clew.queue": "root.adhoc", "clew.outcome": "preempted"})
 	})
 
-	// Prometheus's token is where its configuration looks, and is no administrator's.
+	// Prometheus's token is where its configuration looks, and opens nothing but the metrics.
 	const token = "/tokens/prometheus/prometheus.token"
 	require.Contains(t, deployed(t, "deploy/prometheus.yml"), "credentials_file: "+token)
 	reader := r.withEnv("CLEW_RM=http://"+manager, "CLEW_TOKEN_FILE="+r.local("prometheus", token))
-	require.Contains(t, reader.must("node", "-list"), "Total Nodes:2")
-	require.NotZero(t, reader.clew("rmadmin", "-refreshQueues").status)
+	requireRefused(t, reader.clew("run", "--", "true"), "a user's token")
 }
 
 type rehearsal struct {

@@ -70,7 +70,7 @@ func startPrometheus(c *testCluster) *prometheusPeer {
 	config := c.write("prometheus/prometheus.yml", deployed(c.t, "deploy/prometheus.yml",
 		"scrape_interval: 5s", "scrape_interval: "+scrapeInterval.String(),
 		"manager:8088", strings.TrimPrefix(c.url, "http://"),
-		"/tokens/prometheus/prometheus.token", c.signedToken("prometheus")))
+		"/tokens/prometheus/prometheus.token", c.write("prometheus.token", c.must("token", "--data", c.data, "--metrics"))))
 	address := freeAddress(c.t)
 	cmd := exec.Command(testpeer.Program(c.t, "prometheus"), "--config.file", config, "--web.listen-address", address,
 		"--storage.tsdb.path", c.path("prometheus", "data"), "--enable-feature", "exemplar-storage")

@@ -99,8 +99,8 @@ func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) error {
-	if who := callerOf(r.Context()); !s.SimpleAuth && who.kind != api.TokenKind_TOKEN_KIND_USER {
-		return wrongCaller("a user's")
+	if who := callerOf(r.Context()); !s.SimpleAuth && who.kind != api.TokenKind_TOKEN_KIND_USER && who.kind != api.TokenKind_TOKEN_KIND_METRICS {
+		return wrongCaller("a user's or a `clew token --metrics`")
 	}
 	s.Metrics.ServeHTTP(w, r)
 	return nil
