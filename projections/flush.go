@@ -9,7 +9,7 @@ import (
 
 const (
 	// schemaVersion rises with any change to the rows or to what is computed for them.
-	schemaVersion = 1
+	schemaVersion = 2
 	// livePartBytes keeps a part of the live state out of Badger's value log.
 	livePartBytes = 128 << 10
 	// The live state is written whole again once its changes outweigh it and this much, which bounds a restart's work.

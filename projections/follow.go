@@ -177,7 +177,7 @@ func (p *Projections) follow(ctx context.Context, rebuilding bool) error {
 	progress := time.NewTicker(p.progressEvery)
 	defer progress.Stop()
 	from, began := m.position.Slot, time.Now()
-	var rest <-chan time.Time
+	var rest <-chan time.Time // Armed anew by each flush, while Badger's compactors run.
 	for restAfter := m.cursor; ; {
 		if !p.current && p.arrived(ctx) {
 			progress.Stop()

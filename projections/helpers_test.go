@@ -129,7 +129,7 @@ func (r *rig) resting() bool {
 
 func (r *rig) catchUp() {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.t.Context(), forever)
+	ctx, cancel := context.WithTimeout(r.t.Context(), max(forever, r.tuning.patience))
 	defer cancel()
 	head, err := eventlog.Head(ctx, r.log)
 	require.NoError(r.t, err)

@@ -70,6 +70,21 @@ func TestListsSpanIndexPagesWhileOldApplicationsCloseLate(t *testing.T) {
 	}
 }
 
+func TestIdsSkippedAfterARestoreAreNotTakenForDamage(t *testing.T) {
+	r := newRig(t, testlog.NewMemory())
+	l, node := r.script(testlog.Size(8192, 8))
+	runApp(l, node, submission(), 10)
+	l.Emit(&api.LogRestored{LastApplication: 3000})
+	runApp(l, node, submission(), 10)
+	r.commit(l)
+	r.open()
+	r.reopen()
+	r.requireEverything()
+	_, err := r.Report(cluster.AppID{Cluster: startMs, Sequence: 2}, 0)
+	requireKind(t, api.ErrorKind_ERROR_KIND_NOT_FOUND, "when the log was restored", err)
+	require.Empty(t, r.said.String())
+}
+
 func TestALiveReportCountsWhatRunsAndWhatWaits(t *testing.T) {
 	r := newRig(t, testlog.NewMemory())
 	l, node := r.script(testlog.Size(8192, 8))

@@ -4,11 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/cluster"
 )
 
 // The index has a summary of about 30 bytes for each closed application, in pages by sequence number.
@@ -30,6 +30,7 @@ const (
 const maxFilterValues = 100
 
 func indexPageOf(sequence int32) int64 { return int64(sequence) / appsPerIndexPage }
+func placeInPage(sequence int32) int64 { return int64(sequence) % appsPerIndexPage }
 
 func hashName(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 func hashType(name string) uint32 { return hashName(strings.ToLower(name)) }
@@ -54,7 +55,7 @@ func summarize(app *api.Application) []byte {
 type filter struct {
 	request                    *api.ListApplicationsRequest
 	period                     period
-	users, queues, types, tags []uint32
+	users, queues, types, tags hashes
 }
 
 func newFilter(request *api.ListApplicationsRequest) (*filter, error) {
@@ -76,15 +77,9 @@ func newFilter(request *api.ListApplicationsRequest) (*filter, error) {
 			return nil, invalid("%d is not a final status; give SUCCEEDED, FAILED, KILLED or ENDED", status)
 		}
 	}
-	hashes := func(names []string, hash func(string) uint32) (hashed []uint32) {
-		for _, name := range names {
-			hashed = append(hashed, hash(name))
-		}
-		return hashed
-	}
 	return &filter{
-		request: request, period: period, users: hashes(request.GetUsers(), hashName), queues: hashes(request.GetQueues(), hashQueue),
-		types: hashes(request.GetTypes(), hashType), tags: hashes(request.GetTags(), hashName),
+		request: request, period: period, users: hashAll(request.GetUsers(), hashName), queues: hashAll(request.GetQueues(), hashQueue),
+		types: hashAll(request.GetTypes(), hashType), tags: hashAll(request.GetTags(), hashName),
 	}, nil
 }
 
@@ -118,71 +113,84 @@ func (f *filter) matches(app *api.Application) bool {
 
 // mayMatch is true of the summary of every application that matches, and of very few others.
 func (f *filter) mayMatch(summary []byte) bool {
-	if len(summary) < tagsAt {
+	if len(summary) < tagsAt || !f.users.has(summary[userAt:]) || !f.queues.has(summary[queueAt:]) || !f.types.has(summary[typeAt:]) {
 		return false
 	}
-	hashAt := func(at int) uint32 { return binary.LittleEndian.Uint32(summary[at:]) }
-	if !allows(f.users, hashAt(userAt)) || !allows(f.queues, hashAt(queueAt)) || !allows(f.types, hashAt(typeAt)) ||
-		!allows(f.request.States, api.ApplicationState(summary[stateAt])) ||
-		!allows(f.request.FinalStatuses, api.FinalStatus(summary[statusAt])) ||
-		!f.period.holds(int64(binary.LittleEndian.Uint64(summary[submittedAt:]))) {
-		return false
+	tagged := len(f.tags) == 0
+	for tags := summary[tagsAt:]; len(tags) >= 4 && !tagged; tags = tags[4:] {
+		tagged = f.tags.has(tags)
 	}
-	for at := tagsAt; at+4 <= len(summary); at += 4 {
-		if slices.Contains(f.tags, hashAt(at)) {
+	return tagged && f.period.holds(int64(binary.LittleEndian.Uint64(summary[submittedAt:]))) &&
+		allows(f.request.States, api.ApplicationState(summary[stateAt])) && allows(f.request.FinalStatuses, api.FinalStatus(summary[statusAt]))
+}
+
+// hashes are those of the names that a filter allows. With none it allows all.
+type hashes []uint32
+
+func hashAll(names []string, hash func(string) uint32) (all hashes) {
+	for _, name := range names {
+		all = append(all, hash(name))
+	}
+	return all
+}
+
+func (h hashes) has(field []byte) bool {
+	for _, hash := range h {
+		if hash == binary.LittleEndian.Uint32(field) {
 			return true
 		}
 	}
-	return len(f.tags) == 0
+	return len(h) == 0
 }
 
 // indexView is the index at one moment.
 type indexView struct {
-	skipped   []*api.SequenceRange // Never issued, so in no page.
 	store     *store
-	last      int32             // The newest sequence number.
-	open      map[int64][]int32 // By page: those that have no summary yet.
+	last      int32                // The newest sequence number.
+	open      map[int64][]int32    // By page: those that have no summary yet.
+	skipped   []*api.SequenceRange // Never issued, so in no page.
 	unflushed map[int64][]entry
 }
 
 // candidates returns the closed applications of a page that may match, newest first.
-func (v *indexView) candidates(page int64, f *filter) ([]int32, error) {
-	low, high := max(page*appsPerIndexPage, 1), min((page+1)*appsPerIndexPage-1, int64(v.last))
-	var seen [appsPerIndexPage]bool
-	unseen := high - low + 1 - cluster.CountSkipped(v.skipped, low, high)
-	var found []int32
-	see := func(e entry) {
-		// The store may be newer than the view.
-		if e.number < low || e.number > high || seen[e.number%appsPerIndexPage] {
-			return
+func (v *indexView) candidates(page int64, f *filter) (found []int32, err error) {
+	first := page * appsPerIndexPage
+	// The store may be newer than the view, so only what the view lacks is taken from it.
+	var known [appsPerIndexPage]bool
+	exclude := func(low, high int64) {
+		for place := max(0, low-first); place <= min(high-first, appsPerIndexPage-1); place++ {
+			known[place] = true
 		}
-		seen[e.number%appsPerIndexPage] = true
-		unseen--
-		if f.mayMatch(e.data) {
-			found = append(found, int32(e.number))
-		}
+	}
+	exclude(0, 0)
+	exclude(int64(v.last)+1, math.MaxInt32)
+	for _, skipped := range v.skipped {
+		exclude(int64(skipped.GetFirst()), int64(skipped.GetLast()))
 	}
 	for _, sequence := range v.open[page] {
-		see(entry{number: int64(sequence)})
+		known[placeInPage(sequence)] = true
 	}
 	for _, e := range v.unflushed[page] {
-		see(e)
+		if known[e.number] = true; f.mayMatch(e.data) {
+			found = append(found, int32(first+e.number))
+		}
 	}
-	if unseen > 0 {
-		err := v.store.view(key{kind: indexPage, major: page}, func(data []byte) error {
+	if slices.Contains(known[:], false) {
+		err = v.store.view(key{kind: indexPage, major: page}, func(data []byte) error {
 			for d := (decoder{data: data}); d.more(); {
-				see(d.entry())
+				place, summary := d.uint()%appsPerIndexPage, d.bytes()
+				if !known[place] && f.mayMatch(summary) {
+					found = append(found, int32(first)+int32(place))
+				}
+				known[place] = true
 			}
-			if unseen > 0 {
-				return fmt.Errorf("it lacks %d applications", unseen)
+			if place := slices.Index(known[:], false); place >= 0 {
+				return fmt.Errorf("application %d %w", first+int64(place), errMissing)
 			}
 			return nil
 		})
-		if err != nil {
-			return nil, err
-		}
 	}
 	slices.Sort(found)
 	slices.Reverse(found)
-	return found, nil
+	return found, err
 }

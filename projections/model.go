@@ -106,7 +106,7 @@ func (m *model) close(t *trail, record *api.Application) {
 	delete(m.trails, t.sequence)
 	m.changes.dropTrail(t)
 	page := indexPageOf(t.sequence)
-	m.index[page] = append(m.index[page], entry{int64(t.sequence), summary})
+	m.index[page] = append(m.index[page], entry{placeInPage(t.sequence), summary})
 }
 
 // wakeup returns a channel that is closed at an application's next event, or when the model is given up.

@@ -20,6 +20,9 @@ const (
 // maxGroups bounds a query's memory, at about 200 bytes for each. Applications that have closed do not count.
 const maxGroups = 1 << 20
 
+// nearbyApps is about how many applications are expected to be live together.
+const nearbyApps = 1024
+
 // group is a queue and a user, or a set of tags.
 type group struct{ name, user string }
 
@@ -36,6 +39,10 @@ type tally struct {
 	apps    map[int32]*bill // Those that may have more lines.
 	ranking ranking         // The others.
 	spare   []*bill
+	nearby  [nearbyApps]struct { // In front of apps, by the low bits of the sequence number.
+		app  int32
+		bill *bill
+	}
 }
 
 func newTally(by grouping, period period) *tally {
@@ -54,6 +61,10 @@ func (t *tally) groupBill(g group) *bill {
 }
 
 func (t *tally) appBill(app int32) *bill {
+	near := &t.nearby[uint32(app)%nearbyApps]
+	if near.bill != nil && near.app == app {
+		return near.bill
+	}
 	b := t.apps[app]
 	if b == nil {
 		if last := len(t.spare) - 1; last >= 0 {
@@ -63,6 +74,7 @@ func (t *tally) appBill(app int32) *bill {
 		}
 		t.apps[app] = b
 	}
+	near.app, near.bill = app, b
 	return b
 }
 
