@@ -53,6 +53,8 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 		return nil, nil
 	case refusal != nil:
 		return nil, refusal
+	case request.grant.GetGeneration() < n.store.Identity().Generation: // Under the lock, so that register sees what gets past.
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "container %s was granted before node %s was lost; ask for another", request.id, n.id)
 	case n.draining:
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "node %s is shutting down; ask for another container", n.id)
 	case n.applicationClosed(request.id.Attempt.App):
@@ -60,7 +62,7 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	}
 
 	c := newContainer(request.id, r)
-	c.need = need
+	c.need, c.generation = need, request.grant.GetGeneration()
 	n.add(c)
 	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Unhurried: true, Transition: encode(&api.Transition{
 		Body: &api.Transition_Localizing_{Localizing: &api.Transition_Localizing{ContainerId: c.id.String(), Task: text.Cut(request.task, maxTaskBytes)}},
@@ -85,8 +87,6 @@ func (n *Node) admit(request *launchRequest) (r record, need cluster.Resources, 
 		return r, need, fmt.Errorf("the grant for node %s: %w", n.id, err)
 	case grant.GetKind() != api.TokenKind_TOKEN_KIND_GRANT || grant.GetSubject() != request.id.String() || grant.GetExpiresMs() == 0:
 		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "the token is not the grant of container %s", request.id)
-	case grant.GetGeneration() < n.store.Identity().Generation:
-		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "container %s was granted before node %s was lost; ask for another", request.id, n.id)
 	}
 	request.grant = grant
 	r = record{User: grant.GetUser(), ExpiresMs: grant.GetExpiresMs()}

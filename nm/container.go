@@ -40,6 +40,8 @@ type container struct {
 	preparing sync.WaitGroup
 	program   launch.Program
 	gone      chan struct{} // Closed once its end is durable.
+
+	generation uint64 // Of the node, in its grant. 0 if an earlier node manager accepted it.
 }
 
 func newContainer(id cluster.ContainerID, r record) *container {

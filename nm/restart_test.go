@@ -241,3 +241,15 @@ func TestAnUnprivilegedNodeRunsAndCleansUp(t *testing.T) {
 	require.False(t, alive(r.firstPid(id)))
 	eventually(t, absent(filepath.Join(r.appDir(), id)))
 }
+
+func TestALaunchThatCrossesTheNodesReturnIsStopped(t *testing.T) {
+	r := startRig(t)
+	// The manager disowns nothing, as when the launch comes after the node has listed its containers.
+	stale := r.launch(sh("echo $$; " + untilReleased))
+	fresh := r.launch(sh(untilReleased), func(grant *api.Claims) { grant.Generation = 2 })
+	r.firstPid(stale)
+	r.update(func() { r.registered, r.generation = false, 2 })
+	require.Equal(t, api.ExitReason_EXIT_REASON_NODE_LOST, r.exit(stale).GetReason())
+	r.release(fresh)
+	require.Equal(t, api.ExitReason_EXIT_REASON_EXITED, r.exit(fresh).GetReason())
+}

@@ -134,11 +134,17 @@ func (n *Node) register(ctx context.Context, patience time.Duration) (heartbeat 
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	givenUp := &api.Stop{
+		Reason: api.ExitReason_EXIT_REASON_NODE_LOST, Requester: n.ID(), Diagnostics: "the manager had given it up while its node was away",
+	}
+	for _, c := range n.containers { // One that was launched during the call is in neither list.
+		if c.generation != 0 && c.generation < identity.Generation {
+			n.stop(c, givenUp)
+		}
+	}
 	for _, text := range response.GetDisownedContainerIds() {
 		if id, err := cluster.ParseContainerID(text); err == nil && n.containers[id] != nil {
-			n.stop(n.containers[id], &api.Stop{
-				Reason: api.ExitReason_EXIT_REASON_NODE_LOST, Requester: n.ID(), Diagnostics: "the manager had given it up while its node was away",
-			})
+			n.stop(n.containers[id], givenUp)
 		}
 	}
 	for _, text := range response.GetClosedApplicationIds() {
