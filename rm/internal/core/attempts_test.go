@@ -182,3 +182,16 @@ func TestHugeDiagnosticsAreCut(t *testing.T) {
 	requireCut(b.history(finished).GetFirstFailure().GetExit().GetDiagnostics())
 	requireCut(b.history(killed).GetDiagnostics())
 }
+
+func TestAMasterWhoseGrantExpiredInAnOutageLosesNoAttempt(t *testing.T) {
+	b := newBench(t, loadConfig(t, nil))
+	b.addNode("n1:1", size(4096, 4))
+	app := b.submit(u1, &api.Submission{MaxAttempts: 1})
+	b.restart(3600)
+	response, err := b.Heartbeat(&api.HeartbeatRequest{NodeId: "n1:1", Incarnation: "first"})
+	require.NoError(t, err)
+	require.Empty(t, response.GetOrders(), "the node would refuse the launch, and that would count")
+	b.until(3620)
+	require.EqualValues(t, 2, b.attempt(app).Number)
+	b.startMaster(app)
+}

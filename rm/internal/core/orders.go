@@ -32,7 +32,8 @@ func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, er
 		return response, nil
 	}
 	for _, container := range node.Containers {
-		if container.Record.GetOrder() > after {
+		// The node would fail a launch whose grant has expired, and that would count against the master. Sweep ends it.
+		if record := container.Record; record.GetOrder() > after && (container.Stopping() || c.now <= record.GetExpiresMs()) {
 			response.Orders = append(response.Orders, c.containerOrder(container))
 		}
 	}
