@@ -12,6 +12,8 @@ import (
 const (
 	// finishingGraceMs is how long a master may live after it unregisters. MapReduce's needs 5 s.
 	finishingGraceMs = 30_000
+	// drainMs is how long a manager that was paused takes to read the calls that piled up.
+	drainMs = 1000
 	// forgetNodeAfterMs is how long a node that has left stays in the lists.
 	forgetNodeAfterMs = 30 * 24 * 60 * 60 * 1000
 )
@@ -21,6 +23,8 @@ type liveness struct {
 	nodes      map[cluster.NodeID]int64
 	masters    map[cluster.AppID]int64
 	forgivenMs int64
+	// Until then a node's report may be one that waited in a socket while the manager was paused.
+	staleUntilMs int64
 }
 
 func newLiveness() liveness {
@@ -29,6 +33,10 @@ func newLiveness() liveness {
 
 // ForgiveSilence starts every clock afresh, after a time in which the manager could not listen.
 func (c *Core) ForgiveSilence() { c.liveness.forgivenMs = c.now }
+
+// NotePause follows a time in which the manager did not run. A report says how long ago a thing
+// happened, so one that waited meanwhile would be billed for the pause: its node must send it again.
+func (c *Core) NotePause() { c.liveness.staleUntilMs = c.now + drainMs }
 
 func (c *Core) silence(lastHeardMs ...int64) int64 {
 	return c.now - max(c.liveness.forgivenMs, slices.Max(lastHeardMs))

@@ -23,6 +23,9 @@ func (c *Core) takeTransitions(node *cluster.Node, transitions []*api.Transition
 	if len(transitions) > maxTransitionsPerCall {
 		return invalid("the call has %d transitions, and the limit is %d; send them in parts", len(transitions), maxTransitionsPerCall)
 	}
+	if c.now < c.liveness.staleUntilMs {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the manager was paused, so the report's times may be stale; send it again")
+	}
 	for _, transition := range transitions {
 		if transition.GetSequence() > node.Record.GetLastReport() {
 			c.takeTransition(node, transition)

@@ -226,3 +226,31 @@ func TestTheClockRunsOnWhenTheWallIsBehindTheLog(t *testing.T) {
 		require.Equal(t, time.Now().UnixMilli(), clock.NowMs())
 	})
 }
+
+func TestAClockThatLeapsForwardExpiresNobody(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		m := r.start("a")
+		require.NoError(t, <-later(m, "register", register))
+		m.Clock.atLeast(m.Clock.NowMs() + time.Hour.Milliseconds())
+		time.Sleep(25 * time.Second)
+		require.True(t, r.logged().Nodes["n1:1"].Usable())
+		time.Sleep(15 * time.Second)
+		require.False(t, r.logged().Nodes["n1:1"].Usable(), "silence counts from the leap")
+	})
+}
+
+func TestAReportThatMayHaveWaitedOutAPauseIsAskedForAgain(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		m := r.start("a")
+		report := func(c *core.Core) (*api.ReportTransitionsResponse, error) {
+			return c.ReportTransitions(&api.ReportTransitionsRequest{NodeId: "n1:1", Incarnation: "i"})
+		}
+		require.NoError(t, <-later(m, "register", register))
+		time.Sleep(10 * time.Second)
+		require.NoError(t, <-later(m, "timely", report))
+		m.Clock.atLeast(m.Clock.NowMs() + 3000) // What the loop sees of a pause.
+		require.True(t, api.Retryable(<-later(m, "stale", report)))
+		time.Sleep(2 * time.Second)
+		require.NoError(t, <-later(m, "dated anew", report))
+	})
+}

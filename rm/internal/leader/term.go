@@ -39,7 +39,7 @@ type Term struct {
 	durable   uint64 // Events of this term that have won their slots.
 	flight    *flight
 	lastWon   time.Time
-	lastTick  time.Time
+	awakeMs   int64    // When the loop last read the clock, as it does at every tick.
 	running   *command // The one to blame for a panic.
 
 	postedThrough uint64
@@ -86,7 +86,8 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 	ticker, wake := time.NewTicker(timing.Tick), time.NewTimer(time.Hour)
 	defer ticker.Stop()
 	defer wake.Stop()
-	t.core, t.lastTick = start(), time.Now()
+	t.core = start()
+	t.awakeMs = t.candidate.Clock.NowMs()
 
 	for {
 		t.step(ctx, wake)
@@ -121,7 +122,20 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 	}
 }
 
-func (t *Term) setTime() { t.core.SetTime(t.candidate.Clock.NowMs()) }
+// setTime also notices a gap: the process was paused, the machine slept, or the clock leapt. It measures by
+// the clock that expires nodes, because Go's monotonic one shows only the first.
+func (t *Term) setTime() {
+	timing, nowMs := t.candidate.options.Timing, t.candidate.Clock.NowMs()
+	gapMs := nowMs - t.awakeMs
+	t.awakeMs = nowMs
+	t.core.SetTime(nowMs)
+	if gapMs > 2*timing.Tick.Milliseconds() {
+		t.core.NotePause()
+	}
+	if gapMs > timing.Stall.Milliseconds() {
+		t.core.ForgiveSilence()
+	}
+}
 
 // step follows each thing that happens: it settles, answers those who listen, and sends the next commit.
 func (t *Term) step(ctx context.Context, wake *time.Timer) {
@@ -180,10 +194,6 @@ func (t *Term) recheck(subject Subject) {
 func (t *Term) tick(ctx context.Context) {
 	timing := t.candidate.options.Timing
 	t.setTime()
-	if time.Since(t.lastTick) > timing.Stall {
-		t.core.ForgiveSilence() // This process was paused, so it is the one that was silent.
-	}
-	t.lastTick = time.Now()
 	if t.flight != nil && time.Since(t.flight.left) > timing.Tick {
 		// The next tick would be too late to keep the promise of Timing.Stall.
 		if time.Since(t.flight.left) > timing.Stall-timing.Tick {
