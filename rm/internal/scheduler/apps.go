@@ -143,6 +143,7 @@ func (s *Scheduler) removeApp(a *app) {
 	}
 	s.prune(a.queue)
 	s.forgetWait(a)
+	s.changed = true
 	delete(s.apps, a.source)
 }
 

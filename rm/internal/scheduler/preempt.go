@@ -7,7 +7,7 @@ import (
 	"github.com/clew/clew/internal/cluster"
 )
 
-// These keep a round to some tens of milliseconds. The next round goes on.
+// These bound how long a round holds up the manager. The next round goes on.
 const (
 	maxClaimsPerRound = 2000
 	maxLooksPerRound  = 200_000 // At a container, as a possible victim.

@@ -118,8 +118,7 @@ func (s *Scheduler) Run(nowMs int64) (wakeMs int64) {
 			if !s.schedule() {
 				return nowMs
 			}
-			s.doubtWaits()
-			s.preemption.stale = true
+			s.waits.stale, s.preemption.stale = true, true
 		}
 		s.preempt()
 		if !s.changed {

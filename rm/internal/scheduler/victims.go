@@ -109,7 +109,7 @@ func (r *round) listNextApp(d *donor) bool {
 	for len(d.stakes) > 0 && len(d.containers) == before {
 		st := pop(&d.stakes)
 		for _, c := range st.app.source.Containers {
-			if r.stakeOf(c, r.nodes[c.Node]) == st {
+			if len(st.app.stakes) == 1 || r.stakeOf(c, r.nodes[c.Node]) == st {
 				d.containers = append(d.containers, c)
 			}
 		}

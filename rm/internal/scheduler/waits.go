@@ -51,7 +51,8 @@ func (a *app) seat() *int { return &a.wait.seat }
 type waits struct {
 	waiting roster[*app]
 	doubted []*app
-	next    int // Where the sweep goes on.
+	stale   bool // Something has changed since the sweep began.
+	next    int  // Where the sweep goes on.
 	unswept int
 	step    timer
 }
@@ -104,36 +105,36 @@ func (s *Scheduler) doubtWait(a *app) {
 	}
 }
 
-func (s *Scheduler) doubtWaits() { s.waits.unswept = len(s.waits.waiting) }
-
 func (s *Scheduler) reviewWaits() {
 	w := &s.waits
-	if few := len(w.waiting) <= sweepAtOnce; w.unswept > 0 && (few || !w.step.isSet()) {
-		count := len(w.waiting)
-		if !few {
-			count = count/sweepSteps + 1
-		}
-		for range min(count, w.unswept) {
-			w.next = (w.next + 1) % len(w.waiting)
-			s.doubtWait(w.waiting[w.next])
-		}
-		if w.unswept = max(0, w.unswept-count); !few {
-			s.timers.set(&w.step, s.nowMs+sweepStepMs, func() {})
-		} else {
-			w.unswept = 0
-		}
+	s.reviewDoubted()
+	if w.stale {
+		w.stale, w.unswept = false, len(w.waiting)
 	}
-	if len(w.doubted) == 0 {
-		return
-	}
-	s.flush()
-	before := len(w.waiting)
-	drain(&w.doubted, s.reviewWait)
-	if len(w.waiting) == 0 {
+	switch {
+	case len(w.waiting) <= sweepAtOnce:
 		s.timers.stop(&w.step)
-		w.unswept = 0
-	} else if len(w.waiting) < before && w.unswept > 0 {
-		s.doubtWaits() // Those who left have been replaced by others, which the sweep may have passed.
+		s.sweep(w.unswept)
+	case w.unswept > 0 && !w.step.isSet():
+		s.timers.set(&w.step, s.nowMs+sweepStepMs, func() {})
+		s.sweep(min(w.unswept, len(w.waiting)/sweepSteps+1))
+	}
+}
+
+func (s *Scheduler) sweep(count int) {
+	w := &s.waits
+	for range count {
+		w.next = (w.next + 1) % len(w.waiting)
+		s.doubtWait(w.waiting[w.next])
+	}
+	w.unswept -= count
+	s.reviewDoubted()
+}
+
+func (s *Scheduler) reviewDoubted() {
+	if len(s.waits.doubted) > 0 {
+		s.flush()
+		drain(&s.waits.doubted, s.reviewWait)
 	}
 }
 
