@@ -202,6 +202,20 @@ func TestAChangedByteIsNamedAndWhatPrecedesItIsSalvaged(t *testing.T) {
 	require.Equal(t, slot-1, c.verified("--head", verdict.HeadHash).NotedSlot)
 }
 
+func TestABackupFromAfterTheDamagedCommitLosesNothing(t *testing.T) {
+	c := up(t)
+	ids := append(c.finish(1), c.finish(1)...)
+	c.must("backup", c.path("backup"), "--data", c.data)
+	c.finish(1)
+	c.stopManager()
+	whole := c.verified("--data", c.data)
+	damageCommit(t, c.data, ids[0])
+	c.must("backup", c.path("backup"), "--data", c.data)
+	require.NoError(t, os.Rename(c.path("data", "log"), c.path("damaged")))
+	c.must("restore", c.path("backup"), "--data", c.data, "--keep-running")
+	require.Equal(t, whole, c.verified("--data", c.data))
+}
+
 func TestABackupOfALiveClusterRestoresItsHistoryKeyAndUploads(t *testing.T) {
 	c := newSandbox(t).rm()
 	backup := c.path("backup")

@@ -132,8 +132,10 @@ func describeLoss(damage *backup.Damage) string {
 	}
 	const indent = "            "
 	loss := damage.Loss
-	words := fmt.Sprintf("Lost:       everything from slot %d on, where %s\n%s%s that cannot be read\n",
-		damage.Fault.Slot, text.Line(damage.Fault.Reason), indent, counted(loss.Unreadable, "record"))
+	words := fmt.Sprintf("Lost:       everything from slot %d on, where %s\n", damage.Fault.Slot, text.Line(damage.Fault.Reason))
+	if loss.Unreadable > 0 {
+		words += fmt.Sprintf("%s%s that cannot be read, whose events are not counted\n", indent, counted(loss.Unreadable, "record"))
+	}
 	if loss.Commits > 0 {
 		words += fmt.Sprintf("%s%s with %s, through slot %d, of %s\n%sthe ends of %s, and the bills of %s\n",
 			indent, counted(loss.Commits, "commit"), counted(loss.Events, "event"), loss.Last.Slot, render.Time(loss.Last.TimeMs),
