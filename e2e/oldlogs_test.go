@@ -77,7 +77,7 @@ func TestAVariedHistoryPassesTheAudit(t *testing.T) {
 	}
 	s.write("conf/fair-scheduler.xml", `<allocations>
   <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
-  <queue name="default"/>
+  <queue name="batch"/>
   <queue name="prod"><minResources>4096 mb,4 vcores</minResources><minSharePreemptionTimeout>1</minSharePreemptionTimeout></queue>
   <queuePlacementPolicy><rule name="specified" create="false"/><rule name="reject"/></queuePlacementPolicy>
 </allocations>`)
@@ -88,7 +88,7 @@ func TestAVariedHistoryPassesTheAudit(t *testing.T) {
 	configure(many...) // This one goes in chunks.
 	c := s.up("--conf", "conf", "--auth", "simple", "--node-memory", "4096", "--node-vcores", "4", "--node-resource", "gpu=2")
 	run := func(args ...string) string {
-		return c.detach(append([]string{"--queue", "default", "--am-memory", "1024", "--memory", "1024"}, args...)...)
+		return c.detach(append([]string{"--queue", "batch", "--am-memory", "1024", "--memory", "1024"}, args...)...)
 	}
 	configure()
 	c.must("rmadmin", "-refreshQueues")
@@ -103,13 +103,16 @@ func TestAVariedHistoryPassesTheAudit(t *testing.T) {
 	c.must("application", "-appId", long, "-changeQueue", "prod")
 	c.awaitRunning(long, 4)
 
-	// Refused submissions are logged, and these are large enough to bring on a snapshot.
+	// These find the node full, and are large enough to bring on a snapshot.
 	etl, err := client.New(client.Options{Managers: []string{c.url}, User: "etl"})
 	require.NoError(t, err)
 	defer etl.Close()
 	for range 36 {
-		_, err := etl.Submit(t.Context(), &api.Submission{Queue: "absent", MasterResource: masterTestSize}, &api.LaunchSpec{Arguments: []string{strings.Repeat("x", 480<<10)}})
-		require.Equal(t, api.ErrorKind_ERROR_KIND_REJECTED, api.KindOf(err), err)
+		submission := &api.Submission{Queue: "batch", MasterResource: masterTestSize}
+		_, err := etl.Submit(t.Context(), submission, &api.LaunchSpec{Arguments: []string{strings.Repeat("x", 480<<10)}})
+		require.NoError(t, err)
+		_, err = etl.KillApplication(t.Context(), &api.KillApplicationRequest{ApplicationId: submission.GetApplicationId()})
+		require.NoError(t, err)
 	}
 	c.must("backup", "first", "--data", c.data)
 	c.stopManager()

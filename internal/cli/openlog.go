@@ -86,6 +86,8 @@ func openLog(ctx context.Context, f *logFlags) (eventlog.Store, error) {
 	store, err := eventlog.OpenEmbeddedReadOnly(filepath.Join(f.data, "log"))
 	if errors.Is(err, eventlog.ErrInUse) {
 		return nil, fmt.Errorf("%w: a manager is running on %s; drop --data to ask that manager, or stop it", eventlog.ErrInUse, f.data)
+	} else if errors.Is(err, eventlog.ErrNoLog) {
+		return nil, fmt.Errorf("%w, or add --kafka if the log is there", err)
 	}
 	return store, err
 }

@@ -108,7 +108,7 @@ func (s settings) apply(options *eventlog.KafkaOptions) (err error) {
 	protocol := strings.ToUpper(s.take("security.protocol"))
 	// Kafka's default is PLAINTEXT, but nobody names a file to get that.
 	if !slices.Contains([]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, protocol) {
-		return errors.New("security.protocol must be set, to PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, on a line of its own")
+		return errors.New("security.protocol must be set, to PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, with no quotes and on a line of its own")
 	}
 	if strings.HasSuffix(protocol, "SSL") {
 		if options.TLS, err = s.tls(); err != nil {

@@ -129,7 +129,9 @@ func TestABadFileIsRefusedWithItsCauseAndNoSecret(t *testing.T) {
 	_, otherKey := selfSigned(t)
 	const ssl = "security.protocol=SSL\n"
 	for content, want := range map[string]string{
-		"": "security.protocol must be set",
+		ssl + "ssl.truststore.type=JKS\nssl.truststore.location=" + save(t, certificate): "ssl.truststore.type must be PEM",
+		`security.protocol="SSL"`: "no quotes",
+		"":                        "security.protocol must be set",
 		strings.ReplaceAll(login[25:], "\n", " "):                                                         "security.protocol must be set",
 		strings.Replace(login, "SCRAM-SHA-512", "GSSAPI", 1):                                              "no Kerberos",
 		strings.ReplaceAll(login, ` \`, ""):                                                               "end the line with a backslash",

@@ -58,8 +58,12 @@ func (s settings) store(prefix string, inline ...string) ([]byte, error) {
 			return nil, fmt.Errorf("%s.location cannot be read: %w", prefix, withoutContent(err, location))
 		}
 	}
-	if kind != "" && !strings.EqualFold(kind, "PEM") || !strings.Contains(content, "-----END ") {
-		return nil, fmt.Errorf("%s must be whole PEM, with %s.type=PEM; convert JKS with `keytool -importkeystore`, and PKCS12 with `openssl pkcs12 -nodes`", prefix, prefix)
+	const convert = "convert JKS with `keytool -importkeystore`, and PKCS12 with `openssl pkcs12 -nodes`"
+	if kind != "" && !strings.EqualFold(kind, "PEM") {
+		return nil, fmt.Errorf("%s.type must be PEM; %s", prefix, convert)
+	}
+	if !strings.Contains(content, "-----END ") {
+		return nil, fmt.Errorf("%s is not whole PEM; in line, end each of its lines with a backslash; %s", prefix, convert)
 	}
 	return []byte(pemBlock.ReplaceAllStringFunc(content, func(block string) string {
 		parts := pemBlock.FindStringSubmatch(block)
