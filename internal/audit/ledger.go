@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/big"
@@ -124,7 +125,7 @@ func (l *ledger) grant(e *api.ContainerGranted, atMs int64, memoryOnly bool) err
 	switch {
 	case app == nil || node == nil:
 		return fmt.Errorf("%s is granted to an application, or on a node, that is not there", id)
-	case slices.Compare([]int64{int64(id.Attempt.Number), int64(id.Sequence)}, []int64{int64(app.last.Attempt.Number), int64(app.last.Sequence)}) <= 0:
+	case cmp.Or(cmp.Compare(id.Attempt.Number, app.last.Attempt.Number), cmp.Compare(id.Sequence, app.last.Sequence)) <= 0:
 		return fmt.Errorf("%s is granted twice, or out of turn after %s", id, app.last)
 	}
 	node.held.add(size, 1)
