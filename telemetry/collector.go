@@ -46,8 +46,9 @@ type collector struct {
 	// askedAt is when the upload that is still unanswered began, in Unix nanoseconds, or 0.
 	askedAt atomic.Int64
 	down    atomic.Bool
-	outages,
-	refusals throttle
+	// reported says that the present outage is in the log, so that its end belongs there too.
+	reported          atomic.Bool
+	outages, refusals throttle
 }
 
 func newCollector(ctx context.Context, to destination, described *resource.Resource, logger *slog.Logger) (*collector, error) {
@@ -96,6 +97,7 @@ func (c *collector) deliver(ctx context.Context, spans []*tracepb.Span, retry re
 		}
 		c.failures.Add(1)
 		if c.down.Store(true); c.outages.due() {
+			c.reported.Store(true)
 			c.logger.Warn("the collector takes no spans; they stay in the log until it does", "url", c.url, "error", brief(cause))
 		}
 		if err := retry(ctx, kind, tries, cause); errors.Is(err, errGiveUp) {
@@ -123,8 +125,8 @@ func (c *collector) settle(sent, refused int, cause error) (taken int) {
 		c.logger.Warn("the collector refused spans for good; `clew trace --export` sends them again",
 			"url", c.url, "spans", refused, "total", total, "error", brief(cause))
 	}
-	if refused < sent && c.down.Swap(false) {
-		c.logger.Info("the collector takes spans again", "url", c.url)
+	if c.down.Store(false); c.reported.Swap(false) {
+		c.logger.Info("the collector answers again", "url", c.url)
 	}
 	return sent - refused
 }

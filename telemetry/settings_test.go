@@ -1,7 +1,13 @@
 package telemetry
 
 import (
+	"encoding/pem"
 	"log/slog"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -86,4 +92,18 @@ func TestStandardSettingsReachTheCollector(t *testing.T) {
 		}
 		require.Empty(t, r.logs.String())
 	})
+}
+
+func TestCollectorBehindTLS(t *testing.T) {
+	collector := testotlp.Start(t, testotlp.HTTP)
+	plain, err := url.Parse(collector.URL)
+	require.NoError(t, err)
+	front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(plain))
+	t.Cleanup(front.Close)
+	certificate := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
+	t.Setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", certificate)
+	r := generated(t, 2).start(front.URL)
+	r.awaitExport()
+	requireSameSpans(t, r.drawn(), collector.Spans())
 }

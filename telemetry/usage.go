@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/big"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,17 +52,16 @@ type usage struct {
 	projections *projections.Projections
 	path        string
 	logger      *slog.Logger
-	maxPayers   int
 
 	mu       sync.Mutex
 	cluster  int64
 	shown    map[payer]amounts // Nil until the file has been read.
-	first    map[payer]bool    // Nil until there are more than maxPayers.
+	first    map[payer]bool    // Nil until there are more than maxUsagePairs.
 	failures throttle
 }
 
 func newUsage(in *instruments, p *projections.Projections, path string, logger *slog.Logger) *usage {
-	return &usage{projections: p, path: path, logger: logger, maxPayers: maxUsagePairs, counters: [...]metric.Float64Observable{
+	return &usage{projections: p, path: path, logger: logger, counters: [...]metric.Float64Observable{
 		in.total("clew.usage.memory_mb_seconds", "Memory granted, with running containers counted up to now."),
 		in.total("clew.usage.vcore_seconds", "Vcores granted, with running containers counted up to now."),
 		in.total("clew.usage.used_memory_mb_seconds", "Peak memory times run time, of containers that have ended."),
@@ -87,7 +87,7 @@ func (u *usage) observe(o metric.Observer) {
 
 // advance raises what is shown to the totals at a time.
 func (u *usage) advance(nowMs int64) error {
-	totals, err := u.projections.Totals(nowMs)
+	totals, err := u.billed(nowMs)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (u *usage) advance(nowMs int64) error {
 		u.projections.View(func(state *cluster.State) { u.cluster = state.Cluster.GetTimestampMs() })
 		u.load()
 	}
-	if len(totals) > u.maxPayers && u.first == nil {
+	if len(totals) > maxUsagePairs && u.first == nil {
 		if u.first, err = u.firstPayers(nowMs); err != nil {
 			return err
 		}
@@ -126,26 +126,29 @@ func (u *usage) advance(nowMs int64) error {
 	return nil
 }
 
+// billed returns the totals that are above 0 at a time. Their number only grows with the time.
+func (u *usage) billed(atMs int64) ([]projections.Total, error) {
+	totals, err := u.projections.Totals(atMs)
+	return slices.DeleteFunc(totals, func(total projections.Total) bool { return total.MbMs.Sign() == 0 }), err
+}
+
 // firstPayers finds those who had been billed at the last moment when there were few enough. That
 // follows from the log, so a new leader folds the same payers as the old one did.
 func (u *usage) firstPayers(nowMs int64) (map[payer]bool, error) {
 	first := map[payer]bool{}
 	for few, many := u.cluster-1, nowMs; many-few > 1; {
 		middle := few + (many-few)/2
-		totals, err := u.projections.Totals(middle)
+		totals, err := u.billed(middle)
 		if err != nil {
 			return nil, err
 		}
-		billed := map[payer]bool{}
-		for _, total := range totals {
-			if total.MbMs.Sign() > 0 {
-				billed[payer{total.Queue, total.User}] = true
-			}
-		}
-		if len(billed) > u.maxPayers {
+		if len(totals) > maxUsagePairs {
 			many = middle
-		} else {
-			few, first = middle, billed
+			continue
+		}
+		few = middle
+		for _, total := range totals {
+			first[payer{total.Queue, total.User}] = true
 		}
 	}
 	return first, nil
