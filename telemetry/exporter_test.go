@@ -113,6 +113,30 @@ func TestEachSpanIsExportedAsSoonAsItIsFinished(t *testing.T) {
 	requireSameSpans(t, r.drawn(), collector.Spans())
 }
 
+func TestFinishedSpansDoNotChangeWithTheirApplication(t *testing.T) {
+	collector := testotlp.Start(t, testotlp.HTTP)
+	r, s := newScript(t, epochMs)
+	r.start(collector.URL)
+	app := s.submit("ann")
+	s.wait(app, queueFull)
+	s.at(2000).wait(app, noWait)
+	first := s.Grant(app, s.node)
+	s.at(3000).EndAttempt(app, api.AttemptState_ATTEMPT_STATE_FAILED)
+	r.commit(s.Log)
+	r.awaitExport()
+	require.Len(t, collector.Spans(), 4)
+
+	// The master of the attempt that has ended is heard from late, and the application moves.
+	s.at(4000).Run(first)
+	s.exit(first, 1)
+	s.Emit(&api.ApplicationMoved{ApplicationId: app.ID.String(), Queue: "root.adhoc"})
+	s.Fail(app, "given up")
+	s.Close(app)
+	r.commit(s.Log)
+	r.awaitExport()
+	requireSameSpans(t, r.drawn(), collector.Spans())
+}
+
 func TestRestartGoesOnFromTheCursor(t *testing.T) {
 	collector := testotlp.Start(t, testotlp.HTTP)
 	r := generated(t, 20).start(collector.URL)
