@@ -103,7 +103,7 @@ func (n *Node) stop(c *container, stop *api.Stop) {
 
 func (n *Node) endNow(c *container, exit *api.Exit) { n.end(c, exit, uptime.Now()) }
 
-// end frees a container's room and reports it. The rest waits until that is durable.
+// end frees a container's room and reports it. It is forgotten once that is durable.
 func (n *Node) end(c *container, exit *api.Exit, at uptime.Instant) {
 	if n.closed || c.phase == ended {
 		return
@@ -128,9 +128,12 @@ func (n *Node) end(c *container, exit *api.Exit, at uptime.Instant) {
 			n.retire(c, wasForked)
 		}
 	})
+	if c.app != nil { // At once, since what it left may be why the disk takes no commit.
+		n.tasks.Go(func() { n.removeWorkDir(c) })
+	}
 }
 
-// retire forgets a container whose end is durable, and removes its working folder. It takes n.mu itself.
+// retire forgets a container whose end is durable. It takes n.mu itself.
 func (n *Node) retire(c *container, wasForked bool) {
 	n.mu.Lock()
 	delete(n.containers, c.id)
@@ -139,9 +142,10 @@ func (n *Node) retire(c *container, wasForked bool) {
 	}
 	n.mu.Unlock()
 	close(c.gone)
-	if c.app == nil {
-		return
-	}
+}
+
+// removeWorkDir takes n.mu itself.
+func (n *Node) removeWorkDir(c *container) {
 	c.preparing.Wait()
 	n.remove(c.workDir())
 	n.mu.Lock()
