@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		}
 	}
 	group("Starting and running:", newRunCommand(), newUpCommand(), newRMCommand(), newNMCommand(), newTokenCommand())
-	group("Asking the log:", newExplainCommand(), newTraceCommand(), newEventsCommand(), newUsageCommand(), newStateCommand())
+	group("Asking the log:", newExplainCommand(), newTraceCommand(), newEventsCommand(), newUsageCommand(), newStateCommand(), newWhatIfCommand())
 	group("Keeping the log:", newAuditCommand(), newBackupCommand(), newRestoreCommand(), newLogCommand())
 	group("As in YARN:", newApplicationCommand(), newLogsCommand(), newNodeCommand(), newQueueCommand(), newRMAdminCommand())
 	root.AddCommand(newConfigCommand(), newVersionCommand())
