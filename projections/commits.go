@@ -66,39 +66,31 @@ func (c *commit) eventsOf(app cluster.AppID) []*api.Event {
 
 // lookahead reads and decodes commits on a goroutine of its own, which is about half the work of a replay.
 type lookahead struct {
-	commits chan []*commit
-	err     error // Why commits was closed, or nil after the last slot.
+	commits chan []*commit // Holds the one batch that the receiver has yet to take.
+	weight  int            // Of that batch.
+	err     error          // Why commits was closed, or nil after the last slot.
 	cancel  context.CancelFunc
-	batch   []*commit
-	weight  int
 }
 
 // readAhead reads through a slot, waiting for the log to reach it. Each call to the log goes through try.
 func readAhead(ctx context.Context, reader *eventlog.Reader, last eventlog.Slot, try func(context.Context, func() error) error) *lookahead {
-	l := &lookahead{commits: make(chan []*commit)}
+	l := &lookahead{commits: make(chan []*commit, 1)}
 	ctx, l.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(l.commits)
 		for l.err == nil && reader.Position().Slot < last {
 			var next eventlog.Commit
-			if l.err = try(ctx, func() (err error) { next, err = l.next(ctx, reader); return err }); l.err == nil {
+			if l.err = try(ctx, func() (err error) { next, err = awaitCommit(ctx, reader); return err }); l.err == nil {
 				l.err = l.add(ctx, next)
 			}
-		}
-		if l.deliver(ctx); l.err == nil {
-			l.err = ctx.Err()
 		}
 	}()
 	return l
 }
 
-func (l *lookahead) next(ctx context.Context, reader *eventlog.Reader) (eventlog.Commit, error) {
+func awaitCommit(ctx context.Context, reader *eventlog.Reader) (eventlog.Commit, error) {
 	for {
 		c, err := reader.Next(ctx)
-		if err == nil {
-			return c, nil
-		}
-		l.deliver(ctx)
 		if err != io.EOF { //nolint:errorlint // Wrapped, it is a broken connection and not the end of the log.
 			return c, err
 		}
@@ -108,33 +100,28 @@ func (l *lookahead) next(ctx context.Context, reader *eventlog.Reader) (eventlog
 	}
 }
 
-// add hands a commit over at once if the receiver is idle, and otherwise gathers it with the next.
+// add offers a commit at once. While the receiver is busy, it takes the waiting batch back to add to it.
 func (l *lookahead) add(ctx context.Context, raw eventlog.Commit) error {
 	c, err := decodeCommit(raw)
 	if err != nil {
 		return err
 	}
-	l.batch, l.weight = append(l.batch, c), l.weight+c.weight
-	select {
-	case l.commits <- l.batch:
-		l.batch, l.weight = nil, 0
-	default:
-		if l.weight >= aheadWeight {
-			l.deliver(ctx)
+	var batch []*commit
+	if l.weight < aheadWeight {
+		select {
+		case batch = <-l.commits:
+		default:
 		}
 	}
-	return ctx.Err()
-}
-
-func (l *lookahead) deliver(ctx context.Context) {
-	if len(l.batch) == 0 {
-		return
+	if batch == nil {
+		l.weight = 0
 	}
+	l.weight += c.weight
 	select {
-	case l.commits <- l.batch:
-		l.batch, l.weight = nil, 0
+	case l.commits <- append(batch, c):
 	case <-ctx.Done():
 	}
+	return ctx.Err()
 }
 
 // stop ends the goroutine, and waits for it.
