@@ -57,6 +57,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	peer.Watch()
 	return &Client{
 		peer:           peer,
 		service:        rpc.Dial(peer, apiconnect.NewClientServiceClient),

@@ -286,3 +286,18 @@ func TestUploadSaysWhatIsWrong(t *testing.T) {
 	require.EqualError(t, err, "the token expired")
 	require.Equal(t, api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, api.KindOf(err))
 }
+
+func TestUploadDoesNotReadWhatItWillNotSend(t *testing.T) {
+	c, path := dial(t, (&manager{}).serve(t)), filepath.Join(t.TempDir(), "sparse")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	require.NoError(t, os.Truncate(path, 1<<40))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := c.Upload(ctx, path)
+	require.ErrorContains(t, err, "the limit is 4294967296 (4 GiB)")
+
+	require.NoError(t, os.Truncate(path, rpc.MaxUploadBytes))
+	_, err = c.Upload(ctx, path)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorContains(t, err, "reading")
+}

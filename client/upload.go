@@ -1,10 +1,12 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -44,6 +46,9 @@ func (c *Client) Upload(ctx context.Context, path string) (*api.File, error) {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%q is a folder; pack it with tar or zip, and send that as an archive", path)
 	case !info.Mode().IsRegular():
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%q is not a regular file; save its content in one", path)
+	case info.Size() > rpc.MaxUploadBytes:
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID,
+			"%q has %d bytes, and the limit is %d (4 GiB); put it in a folder that the nodes share", path, info.Size(), int64(rpc.MaxUploadBytes))
 	case !utf8.ValidString(name):
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the name of %q is not UTF-8; rename the file", path)
 	}
@@ -52,10 +57,11 @@ func (c *Client) Upload(ctx context.Context, path string) (*api.File, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // Reading a large file takes many seconds.
 	hash := sha256.New()
 	size, err := io.Copy(hash, file)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading %q: %w", path, cmp.Or(ctx.Err(), err))
 	}
 	sum := hex.EncodeToString(hash.Sum(nil))
 	err = rpc.Retry(ctx, c.patience, func() error {

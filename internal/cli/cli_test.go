@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,6 +51,7 @@ func TestBadInputGetsOneLineBeforeAnyCall(t *testing.T) {
 		"run --lifetime 90 -- true":                "such as 90s",
 		"run --env NOT_SET_ANYWHERE -- true":       "write K=V",
 		"run --file gone.txt -- true":              `the file "gone.txt" does not exist`,
+		"run --archive /dev/null -- true":          "ends in .zip",
 		"run -- ./job.sh":                          "--file ./job.sh -- ./job.sh",
 		"run --local --detach -- true":             "neither --detach",
 		"run --otlp http://127.0.0.1:0 -- true":    "only with --local",
@@ -101,6 +103,15 @@ func TestBadInputGetsOneLineBeforeAnyCall(t *testing.T) {
 		require.Contains(t, stderr, want, line)
 		require.Regexp(t, `^clew: .*\n$`, stderr, line)
 	}
+}
+
+func TestALocalRunThatIsInterruptedWhileStartingSaysSo(t *testing.T) {
+	isolate(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	var stderr bytes.Buffer
+	require.Equal(t, 1, Main(ctx, []string{"run", "--local", "--", "true"}, &stderr, &stderr))
+	require.Equal(t, "clew: interrupted\n", stderr.String())
 }
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {

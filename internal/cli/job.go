@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,9 @@ const (
 	defaultTaskMB   = 512
 	defaultMasterMB = 256
 )
+
+// archiveName matches what a node unpacks. Like YARN's, it would place anything else as it is.
+var archiveName = regexp.MustCompile(`(?i)\.(zip|jar|tar|tar\.gz|tgz)$`)
 
 // jobFlags are the flags of `run` that describe the application.
 type jobFlags struct {
@@ -156,6 +160,8 @@ func (j *job) addUploads(values []string, kind api.FileType) error {
 			return err
 		case !filepath.IsLocal(u.name) && u.path != value:
 			return fmt.Errorf("%.100q is not a name inside a task's folder", u.name)
+		case kind == api.FileType_FILE_TYPE_ARCHIVE && !archiveName.MatchString(u.path):
+			return fmt.Errorf("%.500q would not be unpacked: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz; pack it so, or send it with --file", u.path)
 		}
 		j.uploads = append(j.uploads, u)
 	}

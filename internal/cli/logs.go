@@ -157,8 +157,9 @@ func (l *logsCommand) print() error {
 				return out.writeErr
 			case err == nil:
 				printed++
-			case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && !out.begun:
-			case api.Retryable(err):
+			case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && !out.begun && file != "stdout" && file != "stderr":
+				// Any other file is one that only some containers write.
+			case api.Retryable(err), api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT:
 				silentNodes[container.GetNodeId()] = true
 				failure = errors.Join(failure, fmt.Errorf("the logs on %s are left out: %w", container.GetNodeId(), err))
 			default:

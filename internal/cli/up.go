@@ -149,7 +149,9 @@ func withLocalCluster(ctx context.Context, log io.Writer, conf, otlp string, wor
 	}
 	c, err := startCluster(ctx, rm.Options{DataDir: dir, Listen: "127.0.0.1:0", ConfDir: conf, OTLP: otlp, Auth: rm.AuthToken,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, &nodeFlags{}, 1)
-	if err == nil {
+	if err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	} else if err == nil {
 		err = withClients(client.Options{Managers: []string{c.manager.URL()}, Token: c.manager.AdminToken()}, work)
 		err = errors.Join(err, c.stop(true))
 	}

@@ -37,6 +37,8 @@ type Peer struct {
 	current     atomic.Uint32
 	credentials Credentials
 	transport   *http.Transport
+	watched     bool
+	lastAnswer  atomic.Pointer[answer] // To a probe.
 }
 
 // NewPeer checks the addresses, which are URLs or HOST:PORT. It makes no connection.
@@ -81,7 +83,13 @@ func (p *Peer) Do(request *http.Request) (*http.Response, error) {
 	if p.credentials.User != "" {
 		request.Header.Set(UserHeader, p.credentials.User)
 	}
-	response, err := p.transport.RoundTrip(request)
+	var response *http.Response
+	var err error
+	if p.watched {
+		response, err = p.sendWatched(request, server, turn)
+	} else {
+		response, err = p.transport.RoundTrip(request)
+	}
 	if err != nil && !errors.Is(err, context.Canceled) || err == nil && response.StatusCode == http.StatusServiceUnavailable {
 		p.current.CompareAndSwap(turn, turn+1)
 	}

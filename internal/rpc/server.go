@@ -17,6 +17,9 @@ import (
 // oversized diagnostic is cut, and an oversized spec refused with its own limit named.
 const MaxRequestBytes = 16 << 20
 
+// MaxUploadBytes is more than ten times Flink's distribution.
+const MaxUploadBytes = 4 << 30
+
 // UserHeader carries the caller's name under simple authentication.
 const UserHeader = "Clew-User"
 

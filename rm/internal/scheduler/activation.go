@@ -14,9 +14,11 @@ type admission struct {
 
 type activation struct {
 	users    map[string]*slots
-	arrivals slots    // Has no limit.
-	freed    []*slots // They may have room for some who wait.
-	gates    []*quota // Leaves that may have a seat for a master.
+	arrivals slots          // Has no limit.
+	freed    []*slots       // They may have room for some who wait.
+	gates    []*quota       // Leaves that may have a seat for a master.
+	shut     roster[*quota] // Leaves where masters wait.
+	nextShut int
 }
 
 // slots counts the running applications of a queue or a user.
@@ -140,6 +142,7 @@ func (s *Scheduler) activate() {
 			s.refreshActive(k)
 		}
 	}
+	s.checkGates()
 	drain(&s.activation.gates, s.openGate)
 }
 

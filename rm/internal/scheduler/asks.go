@@ -93,7 +93,7 @@ func (s *Scheduler) served(a *ask) {
 		}
 	}
 	s.trimKept(a)
-	if a.locality != nil {
+	if record := a.demand.Record; a.keeping != nil && (record.GetStrict() || len(record.GetPlaces()) > 0) {
 		s.recheckKept(a)
 	}
 }

@@ -103,6 +103,8 @@ func (s *Scheduler) serveClaims(n *node) {
 		a := c.ask
 		switch {
 		case c.dropped:
+		case !a.allows(n): // The grant before used up the places that it names.
+			s.dropClaim(c)
 		case a.shape.need.FitsIn(n.source.Free()) && a.pastMaximum() == nil && c.leavesEnough():
 			s.dropClaim(c)
 			s.grant(a, n)

@@ -37,7 +37,7 @@ func LimitShapeBits(bits int) (restore func()) {
 
 // Leftovers counts what the scheduler remembers of applications. It is 0 when none is live.
 func (s *Scheduler) Leftovers() int {
-	count := len(s.apps) + len(s.asks) + len(s.strays) + len(s.timers) + len(s.activation.users) + len(s.preemption.victims) + len(s.waits.waiting) + s.unfinished
+	count := len(s.apps) + len(s.asks) + len(s.strays) + len(s.timers) + len(s.activation.users) + len(s.preemption.victims) + len(s.waits.waiting) + s.unfinished + len(s.activation.shut)
 	for _, p := range s.pools {
 		count += len(p.partition.sleepers)
 		for q := range p.quotas() {

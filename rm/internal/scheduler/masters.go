@@ -12,7 +12,18 @@ type gate struct {
 	smallest  resources // No master that waits needs less.
 	seated    int
 	reviewing bool
+	gateSeat  int // Among the leaves where masters wait.
+
+	// As of the last review.
+	lastLimit      resources
+	lastContenders int
 }
+
+func (q *quota) seat() *int { return &q.gateSeat }
+
+// gatesPerPass is how many of the leaves where masters wait are checked, in turn, each time something
+// changes. If there are more, the sweep of the waits finds the rest.
+const gatesPerPass = 8
 
 type seatedMaster struct {
 	stake *stake
@@ -40,6 +51,7 @@ func (s *Scheduler) enterGate(a *ask) {
 	leaf := a.stake.leaf
 	at, _ := slices.BinarySearchFunc(leaf.gated, a.app, byPriority)
 	leaf.gated, a.app.gatedAsk = slices.Insert(leaf.gated, at, a.app), a
+	s.activation.shut.add(leaf)
 	if t := a.stake.tenant; t != nil {
 		s.countTenant(t, 0, 1)
 	}
@@ -52,6 +64,9 @@ func (s *Scheduler) leaveGate(a *app) {
 	}
 	st := a.gatedAsk.stake
 	st.leaf.gated, a.gatedAsk = removeSorted(st.leaf.gated, a, byPriority), nil
+	if len(st.leaf.gated) == 0 {
+		s.activation.shut.remove(st.leaf)
+	}
 	if st.tenant != nil {
 		s.countTenant(st.tenant, 0, -1)
 	}
@@ -109,6 +124,18 @@ func (s *Scheduler) openGate(leaf *quota) {
 		s.leaveGate(a.app)
 		s.seatMaster(a.app, a.stake, a.size)
 		s.refreshActive(a)
+	}
+	leaf.lastLimit, leaf.lastContenders = limit, leaf.contenders
+}
+
+// checkGates finds limits on masters that have risen through what happened in other queues.
+func (s *Scheduler) checkGates() {
+	ac := &s.activation
+	for range min(len(ac.shut), gatesPerPass) {
+		ac.nextShut = (ac.nextShut + 1) % len(ac.shut)
+		if leaf := ac.shut[ac.nextShut]; leaf.contenders < leaf.lastContenders || !s.masterLimit(leaf).FitsIn(leaf.lastLimit) {
+			s.reviewGate(leaf)
+		}
 	}
 }
 

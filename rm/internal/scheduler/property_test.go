@@ -312,12 +312,26 @@ var allPolicies = []string{"fifo", "capacity", "fair"}
 // The oracle checks each step: no maximum is passed, nothing stays idle that a permitted ask fits
 // unless it is kept or the ask awaits locality, and every pending ask has a true reason.
 func TestRandomWorkKeepsTheRulesAndSettles(t *testing.T) {
-	forEachPolicy(t, allPolicies, func(t *rapid.T, policy string) {
-		w := newWorld(t, policy, false)
-		w.work()
-		w.requireRest()
-		w.windUp()
-	})
+	forEachPolicy(t, allPolicies, keepsTheRulesAndSettles)
+}
+
+func keepsTheRulesAndSettles(t *rapid.T, policy string) {
+	w := newWorld(t, policy, false)
+	w.work()
+	w.requireRest()
+	w.windUp()
+}
+
+// Seeds that once found a fault: two claims on one node for a strict ask, and a limit on masters that rose while many waited.
+func TestSeedsThatFoundFaults(t *testing.T) {
+	for policy, seed := range map[string]string{"fair": "1001786", "capacity": "1485646"} {
+		for name, value := range map[string]string{"rapid.seed": seed, "rapid.checks": "1"} {
+			before := flag.Lookup(name).Value.String()
+			require.NoError(t, flag.Set(name, value))
+			t.Cleanup(func() { require.NoError(t, flag.Set(name, before)) })
+		}
+		forEachPolicy(t, []string{policy}, keepsTheRulesAndSettles)
+	}
 }
 
 // share is what a leaf is owed in memory: its guarantee or, under Fair, its part by weight among the queues that have applications.

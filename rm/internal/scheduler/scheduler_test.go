@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,7 +48,6 @@ func TestWhatOthersDoReachesEveryWaitWithinASecond(t *testing.T) {
 
 	m.finish(other) // The share of a doubles.
 	m.settle()
-	m.pass(1000)
 	require.Len(t, m.state.Containers, 4)
 	require.Len(t, m.sched.TakeChangedWaits(), 2)
 
@@ -62,6 +62,37 @@ func TestWhatOthersDoReachesEveryWaitWithinASecond(t *testing.T) {
 		require.Equal(t, api.WaitReason_WAIT_REASON_NO_NODES, logged.GetWait().GetReason())
 		require.InDelta(t, lostMs+500, logged.GetStartedMs(), 500)
 	}
+	m.windUp()
+}
+
+// In more queues than are checked at once.
+func TestRisenMasterLimitsAreFoundWithinASecond(t *testing.T) {
+	f := newFiles()
+	f.allocations = `<queue name="big"><weight>400</weight></queue>`
+	m := newSim(t, f.load(t), true)
+	m.addNode(&api.NodeSpec{Capacity: &api.Resource{MemoryMb: 819_200, Vcores: 1000}})
+	big, err := m.submit(scheduler.User{Name: "u2"}, &api.Submission{Queue: "big", Unmanaged: true})
+	require.NoError(t, err)
+	for q := range 400 {
+		master := &api.Resource{MemoryMb: 4096} // Too large even for the limit to come.
+		if q%200 == 0 {
+			master = small
+		}
+		_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: fmt.Sprint("q", q), MasterResource: master})
+		require.NoError(t, err)
+	}
+	m.settle()
+	m.pass(3000)
+	require.Empty(t, m.state.Containers)
+
+	m.finish(big)
+	m.settle()
+	require.Less(t, len(m.state.Containers), 2)
+	for _, app := range m.state.Apps {
+		require.Equal(t, len(app.Containers) == 0, m.sched.Wait(app).GetReason() == api.WaitReason_WAIT_REASON_QUEUE_MASTER_LIMIT)
+	}
+	m.pass(1000)
+	require.Len(t, m.state.Containers, 2)
 	m.windUp()
 }
 

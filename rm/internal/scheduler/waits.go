@@ -66,7 +66,11 @@ func (s *Scheduler) Wait(source *cluster.App) *api.Wait {
 	}
 	if k := s.firstAsk(a); k != nil {
 		s.flush()
-		if o := s.obstacleOf(k); o.reason != noObstacle {
+		o := s.obstacleOf(k)
+		if o.reason == noObstacle && a.gatedAsk != nil { // The sweep has yet to find that the limit has risen.
+			o = s.gateObstacle(k, &k.stake.leaf.lastLimit)
+		}
+		if o.reason != noObstacle {
 			return s.describe(k, o)
 		}
 	}
@@ -151,7 +155,7 @@ func (s *Scheduler) reviewWait(a *app) {
 	} else {
 		s.waits.waiting.add(a)
 		if o = s.obstacleOf(k); o.reason == noObstacle && a.gatedAsk != nil {
-			s.reviewGate(k.stake.leaf) // The limit on masters has risen through what happened in other queues.
+			s.reviewGate(k.stake.leaf)
 			return
 		} else if o.reason != noObstacle {
 			now = cause{o.reason, o.queuePath(k), k.shape.master}

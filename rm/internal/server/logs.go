@@ -37,7 +37,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	})
 	if !usable {
 		// Whatever listens at that address now is not shown a token.
-		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
+		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
 			"the logs of %s are on node %s, which has left the cluster; start its node manager again to read them", id, container.GetNodeId())
 	}
 	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Key.ForNode(container.GetNodeId()).Sign(&api.Claims{
@@ -46,6 +46,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	if err != nil {
 		return err
 	}
+	peer.Watch()
 	defer peer.Close()
 	pieces, err := rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient).ReadLog(ctx, connect.NewRequest(r.Msg))
 	if err != nil {

@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/rpc"
 )
 
 const (
-	// MaxBytes is more than ten times Flink's distribution.
-	MaxBytes = 4 << 30
+	// MaxBytes bounds one upload.
+	MaxBytes = rpc.MaxUploadBytes
 	// reserveBytes stays free, since the event log may be on the same disk.
 	reserveBytes = 256 << 20
 	// Retention is how long a file stays after it was last sent or used, unless a live application names it.
@@ -117,7 +118,8 @@ func (s *Store) Write(digest Digest, size int64, content io.Reader) error {
 		return err
 	}
 	if free := disk.Bavail * uint64(disk.Bsize); free < uint64(size)+reserveBytes {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "the manager's store has %d bytes free, which is too little for %d more; free some space there", free, size)
+		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
+			"the manager's store has %d bytes free, which is too little for %d more and the 256 MiB that it keeps free; free some space there", free, size)
 	}
 	file, err := os.CreateTemp(s.dir, "partial-*")
 	if err != nil {
