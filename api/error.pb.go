@@ -48,6 +48,8 @@ const (
 	// Retryable: no server answered. Made by clients.
 	ErrorKind_ERROR_KIND_UNREACHABLE ErrorKind = 12
 	ErrorKind_ERROR_KIND_INTERNAL    ErrorKind = 13
+	// The node is excluded or decommissioned: it must stop its containers and exit.
+	ErrorKind_ERROR_KIND_NODE_EXCLUDED ErrorKind = 14
 )
 
 // Enum value maps for ErrorKind.
@@ -67,6 +69,7 @@ var (
 		11: "ERROR_KIND_NOT_LEADER",
 		12: "ERROR_KIND_UNREACHABLE",
 		13: "ERROR_KIND_INTERNAL",
+		14: "ERROR_KIND_NODE_EXCLUDED",
 	}
 	ErrorKind_value = map[string]int32{
 		"ERROR_KIND_UNSPECIFIED":     0,
@@ -83,6 +86,7 @@ var (
 		"ERROR_KIND_NOT_LEADER":      11,
 		"ERROR_KIND_UNREACHABLE":     12,
 		"ERROR_KIND_INTERNAL":        13,
+		"ERROR_KIND_NODE_EXCLUDED":   14,
 	}
 )
 
@@ -174,7 +178,7 @@ const file_clew_v1_error_proto_rawDesc = "" +
 	"\x13clew/v1/error.proto\x12\aclew.v1\"I\n" +
 	"\x05Error\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ErrorKindR\x04kind\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\x87\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xa5\x03\n" +
 	"\tErrorKind\x12\x1a\n" +
 	"\x16ERROR_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ERROR_KIND_INVALID\x10\x01\x12\x1e\n" +
@@ -190,7 +194,8 @@ const file_clew_v1_error_proto_rawDesc = "" +
 	"\x12\x19\n" +
 	"\x15ERROR_KIND_NOT_LEADER\x10\v\x12\x1a\n" +
 	"\x16ERROR_KIND_UNREACHABLE\x10\f\x12\x17\n" +
-	"\x13ERROR_KIND_INTERNAL\x10\rB#Z!github.com/clew/clew/apib\x06proto3"
+	"\x13ERROR_KIND_INTERNAL\x10\r\x12\x1c\n" +
+	"\x18ERROR_KIND_NODE_EXCLUDED\x10\x0eB#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_error_proto_rawDescOnce sync.Once

@@ -30,8 +30,10 @@ type RegisterNodeRequest struct {
 	ApplicationIds []string `protobuf:"bytes,3,rep,name=application_ids,json=applicationIds,proto3" json:"application_ids,omitempty"`
 	// The cluster_timestamp_ms that it was last given, or 0. A node of another cluster is refused.
 	ClusterTimestampMs int64 `protobuf:"varint,4,opt,name=cluster_timestamp_ms,json=clusterTimestampMs,proto3" json:"cluster_timestamp_ms,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// As in HeartbeatRequest.
+	Unhealthy     string `protobuf:"bytes,5,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterNodeRequest) Reset() {
@@ -90,6 +92,13 @@ func (x *RegisterNodeRequest) GetClusterTimestampMs() int64 {
 		return x.ClusterTimestampMs
 	}
 	return 0
+}
+
+func (x *RegisterNodeRequest) GetUnhealthy() string {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return ""
 }
 
 type RegisterNodeResponse struct {
@@ -292,7 +301,9 @@ type HeartbeatRequest struct {
 	NodeId      string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Incarnation string                 `protobuf:"bytes,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The highest order that this process has taken since it last registered, or 0.
-	AfterOrder    uint64 `protobuf:"varint,3,opt,name=after_order,json=afterOrder,proto3" json:"after_order,omitempty"`
+	AfterOrder uint64 `protobuf:"varint,3,opt,name=after_order,json=afterOrder,proto3" json:"after_order,omitempty"`
+	// Why the node should be given no work, or empty if it is healthy. It is cut to 4 KiB.
+	Unhealthy     string `protobuf:"bytes,4,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +357,13 @@ func (x *HeartbeatRequest) GetAfterOrder() uint64 {
 		return x.AfterOrder
 	}
 	return 0
+}
+
+func (x *HeartbeatRequest) GetUnhealthy() string {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return ""
 }
 
 type HeartbeatResponse struct {
@@ -1114,12 +1132,13 @@ var File_clew_v1_node_tracker_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\n" +
-	"\x1aclew/v1/node_tracker.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\"\xbc\x01\n" +
+	"\x1aclew/v1/node_tracker.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\"\xda\x01\n" +
 	"\x13RegisterNodeRequest\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\x12#\n" +
 	"\rcontainer_ids\x18\x02 \x03(\tR\fcontainerIds\x12'\n" +
 	"\x0fapplication_ids\x18\x03 \x03(\tR\x0eapplicationIds\x120\n" +
-	"\x14cluster_timestamp_ms\x18\x04 \x01(\x03R\x12clusterTimestampMs\"\x92\x02\n" +
+	"\x14cluster_timestamp_ms\x18\x04 \x01(\x03R\x12clusterTimestampMs\x12\x1c\n" +
+	"\tunhealthy\x18\x05 \x01(\tR\tunhealthy\"\x92\x02\n" +
 	"\x14RegisterNodeResponse\x12\x19\n" +
 	"\bnode_key\x18\x01 \x01(\fR\anodeKey\x12\x1e\n" +
 	"\n" +
@@ -1147,12 +1166,13 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"expires_ms\x18\x03 \x01(\x03R\texpiresMs\x1a.\n" +
 	"\x05Clean\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationIdB\x06\n" +
-	"\x04body\"n\n" +
+	"\x04body\"\x8c\x01\n" +
 	"\x10HeartbeatRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x1f\n" +
 	"\vafter_order\x18\x03 \x01(\x04R\n" +
-	"afterOrder\"^\n" +
+	"afterOrder\x12\x1c\n" +
+	"\tunhealthy\x18\x04 \x01(\tR\tunhealthy\"^\n" +
 	"\x11HeartbeatResponse\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.clew.v1.OrderR\x06orders\x12!\n" +
 	"\fheartbeat_ms\x18\x02 \x01(\x03R\vheartbeatMs\"\xa2\x04\n" +
