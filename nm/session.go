@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/outbox"
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/nm/internal/store"
 	"github.com/clew/clew/nm/internal/uptime"
@@ -233,16 +233,9 @@ func (n *Node) report(ctx context.Context, entries []store.Entry) error {
 
 // transitions dates entries as of now, so each try calls it anew.
 func (n *Node) transitions(entries []store.Entry) []*api.Transition {
-	now := uptime.Now()
-	transitions := make([]*api.Transition, 0, len(entries))
-	for _, entry := range entries {
-		transition := &api.Transition{}
-		if err := proto.Unmarshal(entry.Body, transition); err != nil {
-			n.options.Logger.Error("skipping a damaged transition", "sequence", entry.Sequence, "error", err)
-			continue
-		}
-		transition.Sequence, transition.AgoMs = entry.Sequence, now.Since(entry.At).Milliseconds()
-		transitions = append(transitions, transition)
+	transitions, damage := outbox.Date(entries, uptime.Now())
+	if damage != nil {
+		n.options.Logger.Error("skipping damaged transitions", "error", damage)
 	}
 	return transitions
 }

@@ -33,7 +33,7 @@ type Change struct {
 	// Unhurried lets the change wait a moment for company, or for Flush.
 	Unhurried bool
 
-	sequence uint64
+	entry Entry // The transition, numbered.
 }
 
 // Commit is a group of changes that become durable together.
@@ -61,8 +61,7 @@ func (s *Store) Write(change Change) *Commit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if change.Transition != nil {
-		s.lastSequence++
-		change.sequence = s.lastSequence
+		change.entry = s.outbox.Number(change.At, change.Transition)
 	}
 	commit := s.next
 	commit.changes = append(commit.changes, change)
@@ -125,7 +124,7 @@ func (s *Store) commitLoop() {
 func (s *Store) persist(changes []Change) error {
 	for failed := false; ; failed = true {
 		s.mu.Lock()
-		acknowledged := s.acknowledged
+		acknowledged := s.outbox.Acknowledged()
 		s.mu.Unlock()
 		var entries []Entry
 		err := s.db.Update(func(tx *bolt.Tx) (err error) {
@@ -136,7 +135,7 @@ func (s *Store) persist(changes []Change) error {
 		})
 		s.mu.Lock()
 		if s.err = err; err == nil {
-			s.outbox = append(s.outbox, entries...)
+			s.outbox.Stored(entries...)
 		}
 		s.mu.Unlock()
 		if err == nil {
@@ -163,7 +162,7 @@ func apply(tx *bolt.Tx, changes []Change) (entries []Entry, err error) {
 		if change.Transition == nil {
 			continue
 		}
-		entry := Entry{Sequence: change.sequence, At: change.At, Body: change.Transition}
+		entry := change.entry
 		entries = append(entries, entry)
 		if err := putJSON(outbox, binary.BigEndian.AppendUint64(nil, entry.Sequence), entry); err != nil {
 			return nil, err

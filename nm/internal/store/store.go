@@ -20,6 +20,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/clew/clew/internal/outbox"
 	"github.com/clew/clew/nm/internal/uptime"
 )
 
@@ -50,11 +51,7 @@ type Identity struct {
 }
 
 // Entry is a transition in the outbox.
-type Entry struct {
-	Sequence uint64 `json:"-"`
-	At       uptime.Instant
-	Body     []byte
-}
+type Entry = outbox.Entry[uptime.Instant]
 
 // Store is safe for concurrent use.
 type Store struct {
@@ -65,13 +62,11 @@ type Store struct {
 	done   chan struct{}
 	unsent chan struct{}
 
-	mu           sync.Mutex
-	identity     Identity
-	next         *Commit
-	lastSequence uint64
-	acknowledged uint64
-	outbox       []Entry // Durable and not acknowledged.
-	err          error   // Of the last commit.
+	mu       sync.Mutex
+	identity Identity
+	next     *Commit
+	outbox   *outbox.Outbox[uptime.Instant]
+	err      error // Of the last commit.
 }
 
 // Open opens or creates the store. A new one has a new incarnation.
@@ -89,7 +84,7 @@ func Open(path string, logger *slog.Logger) (s *Store, err error) {
 		return nil, err
 	}
 	s = &Store{
-		db: db, logger: logger, next: newCommit(),
+		db: db, logger: logger, next: newCommit(), outbox: &outbox.Outbox[uptime.Instant]{},
 		wake: make(chan struct{}, 1), unsent: make(chan struct{}, 1),
 		quit: make(chan struct{}), done: make(chan struct{}),
 	}
@@ -118,13 +113,13 @@ func (s *Store) load(tx *bolt.Tx) error {
 	if s.identity.Version > formatVersion {
 		return fmt.Errorf("it has version %d and this build reads up to %d, so it needs a newer clew", s.identity.Version, formatVersion)
 	}
-	s.lastSequence = tx.Bucket(outboxBucket).Sequence()
-	return tx.Bucket(outboxBucket).ForEach(func(key, value []byte) error {
-		entry := Entry{Sequence: binary.BigEndian.Uint64(key)}
-		err := json.Unmarshal(value, &entry)
-		s.outbox = append(s.outbox, entry)
-		return err
+	var entries []Entry
+	err := tx.Bucket(outboxBucket).ForEach(func(key, value []byte) error {
+		entries = append(entries, Entry{Sequence: binary.BigEndian.Uint64(key)})
+		return json.Unmarshal(value, &entries[len(entries)-1])
 	})
+	s.outbox = outbox.Restore(tx.Bucket(outboxBucket).Sequence(), entries)
+	return err
 }
 
 func putJSON[T Identity | Entry](bucket *bolt.Bucket, key []byte, value T) error {
@@ -189,12 +184,7 @@ func (s *Store) Ended(id string) (record []byte, err error) {
 func (s *Store) Unsent(maxEntries, maxBytes int) (entries []Entry, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, entry := range s.outbox {
-		if maxBytes -= len(entry.Body); i == maxEntries || i > 0 && maxBytes < 0 {
-			return slices.Clone(s.outbox[:i]), true
-		}
-	}
-	return slices.Clone(s.outbox), false
+	return s.outbox.Unsent(maxEntries, maxBytes)
 }
 
 // Grew receives when Unsent may have something new. It serves one reader.
@@ -203,14 +193,7 @@ func (s *Store) Grew() <-chan struct{} { return s.unsent }
 // Acknowledge drops entries, which came from Unsent. The file learns of it with
 // the next commit: a transition sent twice does no harm.
 func (s *Store) Acknowledge(entries []Entry) {
-	if len(entries) == 0 {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.acknowledged = max(s.acknowledged, entries[len(entries)-1].Sequence)
-	for len(s.outbox) > 0 && s.outbox[0].Sequence <= s.acknowledged {
-		s.outbox[0] = Entry{}
-		s.outbox = s.outbox[1:]
-	}
+	s.outbox.Acknowledge(entries)
 }
