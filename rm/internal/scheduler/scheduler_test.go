@@ -65,20 +65,22 @@ func TestWhatOthersDoReachesEveryWaitWithinASecond(t *testing.T) {
 	m.windUp()
 }
 
-// In more queues than are checked at once.
+// Masters wait in more queues than are checked at once. The limit rises in only two, far apart:
+// each risen limit that is found causes a further check, which would lead from one to the next.
 func TestRisenMasterLimitsAreFoundWithinASecond(t *testing.T) {
 	f := newFiles()
 	f.allocations = `<queue name="big"><weight>400</weight></queue>`
+	for q := range 400 {
+		if q%200 != 100 {
+			f.allocations += fmt.Sprintf(`<queue name="q%d"><maxResources>1024 mb, 1 vcores</maxResources></queue>`, q)
+		}
+	}
 	m := newSim(t, f.load(t), true)
 	m.addNode(&api.NodeSpec{Capacity: &api.Resource{MemoryMb: 819_200, Vcores: 1000}})
 	big, err := m.submit(scheduler.User{Name: "u2"}, &api.Submission{Queue: "big", Unmanaged: true})
 	require.NoError(t, err)
 	for q := range 400 {
-		master := &api.Resource{MemoryMb: 4096} // Too large even for the limit to come.
-		if q%200 == 0 {
-			master = small
-		}
-		_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: fmt.Sprint("q", q), MasterResource: master})
+		_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: fmt.Sprint("q", q), MasterResource: small})
 		require.NoError(t, err)
 	}
 	m.settle()
@@ -87,7 +89,7 @@ func TestRisenMasterLimitsAreFoundWithinASecond(t *testing.T) {
 
 	m.finish(big)
 	m.settle()
-	require.Less(t, len(m.state.Containers), 2)
+	require.Empty(t, m.state.Containers, "neither the check nor the first step of the sweep should reach them")
 	for _, app := range m.state.Apps {
 		require.Equal(t, len(app.Containers) == 0, m.sched.Wait(app).GetReason() == api.WaitReason_WAIT_REASON_QUEUE_MASTER_LIMIT)
 	}
