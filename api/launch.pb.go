@@ -72,6 +72,63 @@ func (FileType) EnumDescriptor() ([]byte, []int) {
 	return file_clew_v1_launch_proto_rawDescGZIP(), []int{0}
 }
 
+// Visibility says who shares a node's copy of a file.
+type Visibility int32
+
+const (
+	// Read as VISIBILITY_APPLICATION.
+	Visibility_VISIBILITY_UNSPECIFIED Visibility = 0
+	// The application's containers. The copy goes when the application ends.
+	Visibility_VISIBILITY_APPLICATION Visibility = 1
+	// The submitter's applications.
+	Visibility_VISIBILITY_PRIVATE Visibility = 2
+	// Everybody's applications. The source must be open to everybody.
+	Visibility_VISIBILITY_PUBLIC Visibility = 3
+)
+
+// Enum value maps for Visibility.
+var (
+	Visibility_name = map[int32]string{
+		0: "VISIBILITY_UNSPECIFIED",
+		1: "VISIBILITY_APPLICATION",
+		2: "VISIBILITY_PRIVATE",
+		3: "VISIBILITY_PUBLIC",
+	}
+	Visibility_value = map[string]int32{
+		"VISIBILITY_UNSPECIFIED": 0,
+		"VISIBILITY_APPLICATION": 1,
+		"VISIBILITY_PRIVATE":     2,
+		"VISIBILITY_PUBLIC":      3,
+	}
+)
+
+func (x Visibility) Enum() *Visibility {
+	p := new(Visibility)
+	*p = x
+	return p
+}
+
+func (x Visibility) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Visibility) Descriptor() protoreflect.EnumDescriptor {
+	return file_clew_v1_launch_proto_enumTypes[1].Descriptor()
+}
+
+func (Visibility) Type() protoreflect.EnumType {
+	return &file_clew_v1_launch_proto_enumTypes[1]
+}
+
+func (x Visibility) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Visibility.Descriptor instead.
+func (Visibility) EnumDescriptor() ([]byte, []int) {
+	return file_clew_v1_launch_proto_rawDescGZIP(), []int{1}
+}
+
 // LaunchSpec says what a container runs. Exactly one of arguments and shell is set.
 type LaunchSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -177,13 +234,16 @@ type File struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The path in the working folder.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// "upload:SHA256", which a node fetches with GET /files/SHA256 from a manager, or a file:// URL.
+	// "upload:SHA256", which a node fetches with GET /files/SHA256 from a manager, or a file://,
+	// http://, https:// or s3:// URL. Its user, password and query are secret. An s3:// URL is fetched
+	// with the AWS_* variables of the launch's environment.
 	Url        string   `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	Type       FileType `protobuf:"varint,3,opt,name=type,proto3,enum=clew.v1.FileType" json:"type,omitempty"`
 	Executable bool     `protobuf:"varint,4,opt,name=executable,proto3" json:"executable,omitempty"`
 	// The source's own base name, if it is not that of name.
-	SourceName    string `protobuf:"bytes,5,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
-	SizeBytes     int64  `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	SourceName    string     `protobuf:"bytes,5,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
+	SizeBytes     int64      `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Visibility    Visibility `protobuf:"varint,7,opt,name=visibility,proto3,enum=clew.v1.Visibility" json:"visibility,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,13 +320,21 @@ func (x *File) GetSizeBytes() int64 {
 	return 0
 }
 
+func (x *File) GetVisibility() Visibility {
+	if x != nil {
+		return x.Visibility
+	}
+	return Visibility_VISIBILITY_UNSPECIFIED
+}
+
 // SealedLaunch is a LaunchSpec as the log holds it.
 type SealedLaunch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// With environment values blank, and no credentials or service data.
+	// With environment values blank, no credentials or service data, and URLs without their secrets.
 	Open  *LaunchSpec `protobuf:"bytes,1,opt,name=open,proto3" json:"open,omitempty"`
 	KeyId string      `protobuf:"bytes,2,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// A LaunchSpec of the secret fields, under AES-GCM, nonce first.
+	// A LaunchSpec of the secret fields, under AES-GCM, nonce first. If a URL has a secret, it holds
+	// all the files again, and those replace the open ones.
 	Secrets       []byte `protobuf:"bytes,3,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -342,7 +410,7 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10ServiceDataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xb3\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xe8\x01\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12%\n" +
@@ -353,7 +421,10 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"\vsource_name\x18\x05 \x01(\tR\n" +
 	"sourceName\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x06 \x01(\x03R\tsizeBytes\"h\n" +
+	"size_bytes\x18\x06 \x01(\x03R\tsizeBytes\x123\n" +
+	"\n" +
+	"visibility\x18\a \x01(\x0e2\x13.clew.v1.VisibilityR\n" +
+	"visibility\"h\n" +
 	"\fSealedLaunch\x12'\n" +
 	"\x04open\x18\x01 \x01(\v2\x13.clew.v1.LaunchSpecR\x04open\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x18\n" +
@@ -361,7 +432,13 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"\bFileType\x12\x19\n" +
 	"\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFILE_TYPE_FILE\x10\x01\x12\x15\n" +
-	"\x11FILE_TYPE_ARCHIVE\x10\x02B#Z!github.com/clew/clew/apib\x06proto3"
+	"\x11FILE_TYPE_ARCHIVE\x10\x02*s\n" +
+	"\n" +
+	"Visibility\x12\x1a\n" +
+	"\x16VISIBILITY_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16VISIBILITY_APPLICATION\x10\x01\x12\x16\n" +
+	"\x12VISIBILITY_PRIVATE\x10\x02\x12\x15\n" +
+	"\x11VISIBILITY_PUBLIC\x10\x03B#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_launch_proto_rawDescOnce sync.Once
@@ -375,27 +452,29 @@ func file_clew_v1_launch_proto_rawDescGZIP() []byte {
 	return file_clew_v1_launch_proto_rawDescData
 }
 
-var file_clew_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_clew_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_clew_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_clew_v1_launch_proto_goTypes = []any{
 	(FileType)(0),        // 0: clew.v1.FileType
-	(*LaunchSpec)(nil),   // 1: clew.v1.LaunchSpec
-	(*File)(nil),         // 2: clew.v1.File
-	(*SealedLaunch)(nil), // 3: clew.v1.SealedLaunch
-	nil,                  // 4: clew.v1.LaunchSpec.EnvironmentEntry
-	nil,                  // 5: clew.v1.LaunchSpec.ServiceDataEntry
+	(Visibility)(0),      // 1: clew.v1.Visibility
+	(*LaunchSpec)(nil),   // 2: clew.v1.LaunchSpec
+	(*File)(nil),         // 3: clew.v1.File
+	(*SealedLaunch)(nil), // 4: clew.v1.SealedLaunch
+	nil,                  // 5: clew.v1.LaunchSpec.EnvironmentEntry
+	nil,                  // 6: clew.v1.LaunchSpec.ServiceDataEntry
 }
 var file_clew_v1_launch_proto_depIdxs = []int32{
-	4, // 0: clew.v1.LaunchSpec.environment:type_name -> clew.v1.LaunchSpec.EnvironmentEntry
-	2, // 1: clew.v1.LaunchSpec.files:type_name -> clew.v1.File
-	5, // 2: clew.v1.LaunchSpec.service_data:type_name -> clew.v1.LaunchSpec.ServiceDataEntry
+	5, // 0: clew.v1.LaunchSpec.environment:type_name -> clew.v1.LaunchSpec.EnvironmentEntry
+	3, // 1: clew.v1.LaunchSpec.files:type_name -> clew.v1.File
+	6, // 2: clew.v1.LaunchSpec.service_data:type_name -> clew.v1.LaunchSpec.ServiceDataEntry
 	0, // 3: clew.v1.File.type:type_name -> clew.v1.FileType
-	1, // 4: clew.v1.SealedLaunch.open:type_name -> clew.v1.LaunchSpec
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	1, // 4: clew.v1.File.visibility:type_name -> clew.v1.Visibility
+	2, // 5: clew.v1.SealedLaunch.open:type_name -> clew.v1.LaunchSpec
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_launch_proto_init() }
@@ -408,7 +487,7 @@ func file_clew_v1_launch_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_launch_proto_rawDesc), len(file_clew_v1_launch_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
