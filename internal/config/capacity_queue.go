@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"regexp"
@@ -25,7 +26,7 @@ func (r capacityReader) queue(keys queueKeys, config *api.QueueConfig, parent *c
 	r.readLifetimes(keys, q, parent)
 
 	q.AdministerAcl = unionACL(parent.AdministerAcl, keys.get("acl_administer_queue").acl(false))
-	q.SubmitAcl = unionACL(parent.SubmitAcl, q.AdministerAcl, keys.get("acl_submit_applications").acl(isRoot))
+	q.SubmitAcl = keys.get("acl_submit_applications").submitters(q.QueueConfig, parent.QueueConfig)
 	q.Priority = keys.get("priority").int32(0, math.MinInt32)
 	q.MaxRunningApplications = keys.orGlobal("max-parallel-apps").limit()
 	q.Preemption = &api.QueuePreemptionConfig{
@@ -41,18 +42,7 @@ func (r capacityReader) queue(keys queueKeys, config *api.QueueConfig, parent *c
 		}
 	}
 
-	ordering := keys.get("ordering-policy")
-	known, choices, fallback := leafOrderings, "fifo or fair", "fifo"
-	if q.Parent {
-		known, choices, fallback = parentOrderings, "utilization or priority-utilization", "utilization"
-	}
-	if q.Ordering = known[ordering.trimmed(fallback)]; q.Ordering == api.Ordering_ORDERING_UNSPECIFIED {
-		q.Ordering = known[fallback]
-		forBothKinds := keys.flexible && strings.HasSuffix(ordering.Key, ".template.ordering-policy")
-		if !forBothKinds || !isOrdering(ordering.trimmed("")) {
-			ordering.refuse("is not an ordering for this kind of queue; write %s", choices)
-		}
-	}
+	r.readOrdering(keys, q, parent)
 	if !q.Parent {
 		r.readLeaf(keys, q)
 	}
@@ -60,13 +50,31 @@ func (r capacityReader) queue(keys queueKeys, config *api.QueueConfig, parent *c
 }
 
 var (
-	leafOrderings   = map[string]api.Ordering{"fifo": api.Ordering_ORDERING_FIFO, "fair": api.Ordering_ORDERING_FAIR}
+	leafOrderings = map[string]api.Ordering{
+		"fifo": api.Ordering_ORDERING_FIFO, "FifoOrderingPolicy": api.Ordering_ORDERING_FIFO,
+		"fair": api.Ordering_ORDERING_FAIR, "FairOrderingPolicy": api.Ordering_ORDERING_FAIR,
+	}
 	parentOrderings = map[string]api.Ordering{
 		"utilization": api.Ordering_ORDERING_UTILIZATION, "priority-utilization": api.Ordering_ORDERING_PRIORITY_UTILIZATION,
 	}
 )
 
 func isOrdering(name string) bool { return leafOrderings[name] != 0 || parentOrderings[name] != 0 }
+
+// readOrdering gives a parent that names no order its own parent's, as YARN does.
+func (r capacityReader) readOrdering(keys queueKeys, q, parent *capacityQueue) {
+	known, choices, fallback := leafOrderings, "fifo or fair", api.Ordering_ORDERING_FIFO
+	if q.Parent {
+		known, choices, fallback = parentOrderings, "utilization or priority-utilization", cmp.Or(parent.Ordering, api.Ordering_ORDERING_UTILIZATION)
+	}
+	ordering := keys.get("ordering-policy")
+	name := className(ordering.trimmed(""))
+	q.Ordering = cmp.Or(known[name], fallback)
+	forOtherKind := keys.flexible && strings.HasSuffix(ordering.Key, ".template.ordering-policy") && isOrdering(name)
+	if ordering.found && known[name] == api.Ordering_ORDERING_UNSPECIFIED && !forOtherKind {
+		ordering.refuse("is not an ordering for this kind of queue; write %s", choices)
+	}
+}
 
 func (r capacityReader) readState(keys queueKeys, q, parent *capacityQueue) {
 	state := keys.get("state")

@@ -64,6 +64,31 @@ func TestCapacityInheritance(t *testing.T) {
 	require.Equal(t, map[string]int32{"j.doe": 1}, c.UserMaxRunningApplications)
 }
 
+func TestAParentInheritsItsOrderAndALeafDoesNot(t *testing.T) {
+	c := loadClean(t, nested("root.ordering-policy=priority-utilization",
+		"root.b.ordering-policy="+schedulerPackage+"policy.FairOrderingPolicy"))
+	require.Equal(t, api.Ordering_ORDERING_PRIORITY_UTILIZATION, queueAt(t, c, "root.a").Ordering)
+	require.Equal(t, api.Ordering_ORDERING_FIFO, queueAt(t, c, "root.a.x").Ordering)
+	require.Equal(t, api.Ordering_ORDERING_FAIR, queueAt(t, c, "root.b").Ordering)
+
+	c = loadClean(t, nested("root.ordering-policy=priority-utilization", "root.a.ordering-policy=utilization"))
+	require.Equal(t, api.Ordering_ORDERING_UTILIZATION, queueAt(t, c, "root.a").Ordering)
+}
+
+func TestASubmitACLThatKeepsNobodyOutIsWarnedOf(t *testing.T) {
+	requireWarned(t, map[string]fstest.MapFS{
+		"root.a.acl_submit_applications: this keeps nobody out, because everyone may submit to the queue above": capacity(halves("root.a.acl_submit_applications=al")...),
+		"root.acl_submit_applications: this keeps nobody out, because the queue's administer ACL is *":          capacity(halves("root.acl_submit_applications=al", "root.acl_administer_queue=*")...),
+		"root.a.aclSubmitApps: this keeps nobody out":                                                           fairQueue("<aclSubmitApps>al</aclSubmitApps>"),
+	})
+	loadClean(t, capacity(halves("root.acl_submit_applications= ", "root.a.acl_submit_applications=al", "root.b.acl_submit_applications=*")...))
+}
+
+func TestNoMoreResourceTypesPassThanAClusterCounts(t *testing.T) {
+	loadClean(t, site("yarn.resource-types=a,b,c,d,e,f"))
+	requireRefused(t, map[string]fstest.MapFS{"more than 6 resource types": site("yarn.resource-types=a,b,c,d,e,f,g")})
+}
+
 func TestAUserLimitComesFromTheGlobalKeyAndNotTheParent(t *testing.T) {
 	loaded := mustLoad(t, nested("user-limit-factor=3", "root.a.user-limit-factor=2"))
 	require.Equal(t, 3.0, queueAt(t, loaded.Cluster, "root.a.x").UserLimit.GetFactor())

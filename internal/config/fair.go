@@ -193,7 +193,6 @@ func (f fairReader) addTemplates(at setting, q *api.QueueConfig, maximum *api.Sh
 }
 
 func (f fairReader) fill(q *api.QueueConfig, fields elements, parent *api.QueueConfig) {
-	isRoot := q.Path == "root"
 	q.AllLabels = true
 	q.Weight = fields.get("weight").number(1, 0, math.MaxInt32)
 	q.MaxRunningApplications = f.maxRunning
@@ -201,7 +200,7 @@ func (f fairReader) fill(q *api.QueueConfig, fields elements, parent *api.QueueC
 		q.MaxRunningApplications = limit.limit()
 	}
 	q.AdministerAcl = unionACL(parent.AdministerAcl, fields.get("aclAdministerApps").acl(false))
-	q.SubmitAcl = unionACL(parent.SubmitAcl, q.AdministerAcl, fields.get("aclSubmitApps").acl(isRoot))
+	q.SubmitAcl = fields.get("aclSubmitApps").submitters(q, parent)
 	f.fillResources(q, fields, parent)
 
 	policy := fields.get("schedulingPolicy", "schedulingMode")

@@ -58,6 +58,19 @@ func (s setting) checkQueueName(name string) bool {
 	return false
 }
 
+// submitters reads a queue's submit ACL, and adds its administrators and whoever may submit to its parent.
+func (s setting) submitters(q, parent *api.QueueConfig) *api.Acl {
+	own := s.acl(q.Path == "root")
+	switch {
+	case !s.found || own.Everyone:
+	case parent.GetSubmitAcl().GetEveryone():
+		s.warnf("this keeps nobody out, because everyone may submit to the queue above; set the submit and administer ACLs from root down to one blank, or to names")
+	case q.AdministerAcl.GetEveryone():
+		s.warnf("this keeps nobody out, because the queue's administer ACL is *, and administrators may submit; set that to one blank, or to names")
+	}
+	return unionACL(parent.SubmitAcl, q.AdministerAcl, own)
+}
+
 // declared yields a queue and all that are declared below it, parents first.
 func declared(q *api.QueueConfig) iter.Seq[*api.QueueConfig] {
 	return func(yield func(*api.QueueConfig) bool) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/hadoop/conf"
 )
 
@@ -18,7 +19,7 @@ const (
 	vcores = "vcores"
 
 	resourceTypesKey = "yarn.resource-types"
-	maxResourceTypes = 32
+	maxResourceTypes = cluster.MaxResources - 2
 	// maxAmount keeps an amount exact as a double, and a sum of many inside 64 bits.
 	maxAmount = 1 << 50
 )
