@@ -26,16 +26,18 @@ func Holders(state *cluster.State, app cluster.AppID, w *api.Wait) []*api.Holder
 		amount cluster.Resources
 	}
 	var all []holding
+	wanted := roomFor(state, app, w)
 	for _, other := range state.Apps {
 		if !inTheWay(other.Record, w) {
 			continue
 		}
-		if amount := held(other, w); amount[resource] > 0 {
+		if amount := held(other, w, wanted); amount[resource] > 0 || wanted != nil && amount != (cluster.Resources{}) {
 			all = append(all, holding{other, amount})
 		}
 	}
 	slices.SortFunc(all, func(a, b holding) int {
-		return cmp.Or(cmp.Compare(b.amount[resource], a.amount[resource]), a.app.ID.Compare(b.app.ID))
+		return cmp.Or(cmp.Compare(b.amount[resource], a.amount[resource]),
+			cmp.Compare(b.amount[cluster.Memory], a.amount[cluster.Memory]), a.app.ID.Compare(b.app.ID))
 	})
 	if len(all) == 1 && all[0].app.ID == app && w.GetMaster() {
 		return nil // What an earlier attempt left is not what keeps its master waiting.
@@ -55,9 +57,6 @@ func Holders(state *cluster.State, app cluster.AppID, w *api.Wait) []*api.Holder
 func inTheWay(other *api.Application, w *api.Wait) bool {
 	inQueue := other.GetQueue() == w.GetQueue() || strings.HasPrefix(other.GetQueue(), w.GetQueue()+".")
 	switch w.GetReason() {
-	case api.WaitReason_WAIT_REASON_NODES_FULL, api.WaitReason_WAIT_REASON_RESERVED,
-		api.WaitReason_WAIT_REASON_PREEMPTING, api.WaitReason_WAIT_REASON_LOCALITY:
-		return true
 	case api.WaitReason_WAIT_REASON_QUEUE_AT_MAXIMUM, api.WaitReason_WAIT_REASON_QUEUE_MASTER_LIMIT,
 		api.WaitReason_WAIT_REASON_QUEUE_APPLICATION_LIMIT:
 		return inQueue
@@ -66,11 +65,11 @@ func inTheWay(other *api.Application, w *api.Wait) bool {
 	case api.WaitReason_WAIT_REASON_USER_APPLICATION_LIMIT:
 		return other.GetUser() == w.GetUser()
 	}
-	return false
+	return lacksRoom(w)
 }
 
-// held sums the containers of an application that count against the limit that binds.
-func held(app *cluster.App, w *api.Wait) (amount cluster.Resources) {
+// held sums the containers of an application that count against the limit that binds, or that take the room wanted.
+func held(app *cluster.App, w *api.Wait, wanted *room) (amount cluster.Resources) {
 	mastersOnly := false
 	switch w.GetReason() {
 	case api.WaitReason_WAIT_REASON_QUEUE_APPLICATION_LIMIT, api.WaitReason_WAIT_REASON_USER_APPLICATION_LIMIT:
@@ -79,7 +78,7 @@ func held(app *cluster.App, w *api.Wait) (amount cluster.Resources) {
 		mastersOnly = true
 	}
 	for _, c := range app.Containers {
-		if c.Node.Record.GetSpec().GetLabel() == w.GetLabel() && (c.Master() || !mastersOnly) {
+		if c.Node.Record.GetSpec().GetLabel() == w.GetLabel() && (c.Master() || !mastersOnly) && (wanted == nil || wanted.isBlockedBy(c)) {
 			amount = amount.Add(c.Size)
 		}
 	}

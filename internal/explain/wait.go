@@ -11,6 +11,8 @@ import (
 	"github.com/clew/clew/internal/text"
 )
 
+const memory = "memory-mb"
+
 // Reason returns a short label for a reason, such as "nodes_full". Labels never change.
 func Reason(reason api.WaitReason) string {
 	name, known := api.WaitReason_name[int32(reason)]
@@ -99,13 +101,21 @@ func unmatched(w *api.Wait) (why, remedy string) {
 }
 
 func full(w *api.Wait) (why, remedy string) {
-	why = fmt.Sprintf("no node%s that it may use has room", labelled(w))
-	if w.GetResource() != "" {
-		why = fmt.Sprintf("no node%s has %s free: the emptiest has %s, and %d of %s are in use",
-			labelled(w), amount(w.GetNeed(), w), cluster.Describe(w.GetFree()), w.GetUsed(), amount(w.GetLimit(), w))
+	figures := fmt.Sprintf("the emptiest has %s, and %d of %s are in use", cluster.Describe(w.GetFree()), w.GetUsed(), amount(w.GetLimit(), w))
+	switch {
+	case w.GetResource() == "":
+		why = fmt.Sprintf("no node%s that it may use has room", labelled(w))
+	case w.GetResource() == memory || w.GetLimit()-w.GetUsed() < w.GetNeed():
+		why = fmt.Sprintf("no node%s has %s free: %s", labelled(w), amount(w.GetNeed(), w), figures)
+	default: // The emptiest is so by its memory, and another may have this resource free.
+		why = fmt.Sprintf("no node%s has room for all of it at once: %s", labelled(w), figures)
 	}
 	if w.GetSetting() != "" {
-		return why, fmt.Sprintf("queue %s is below its share, which %s=true would let it take back", w.GetQueue(), w.GetSetting())
+		change := w.GetSetting() + "=true"
+		if strings.HasPrefix(change, "yarn.scheduler.fair.") {
+			change += ", with a preemption time-out in the allocation file,"
+		}
+		return why, fmt.Sprintf("queue %s is below its share, which %s would let it take back", w.GetQueue(), change)
 	}
 	return why, "it runs when containers end or a node joins"
 }
@@ -126,7 +136,7 @@ func setting(w *api.Wait) string {
 
 func amount(value int64, w *api.Wait) string {
 	switch w.GetResource() {
-	case "memory-mb":
+	case memory:
 		return fmt.Sprintf("%d MB", value)
 	case "vcores":
 		return count(value, "vcore")
