@@ -22,6 +22,7 @@ var codes = map[api.ErrorKind]connect.Code{
 	api.ErrorKind_ERROR_KIND_CONFLICT:        connect.CodeFailedPrecondition,
 	api.ErrorKind_ERROR_KIND_NOT_REGISTERED:  connect.CodeFailedPrecondition,
 	api.ErrorKind_ERROR_KIND_ATTEMPT_ENDED:   connect.CodeFailedPrecondition,
+	api.ErrorKind_ERROR_KIND_NODE_EXCLUDED:   connect.CodeFailedPrecondition,
 	api.ErrorKind_ERROR_KIND_UNAVAILABLE:     connect.CodeUnavailable,
 	api.ErrorKind_ERROR_KIND_NOT_LEADER:      connect.CodeUnavailable,
 	api.ErrorKind_ERROR_KIND_UNREACHABLE:     connect.CodeUnavailable,
