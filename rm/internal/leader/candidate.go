@@ -47,6 +47,8 @@ type Options struct {
 	Self   *api.Leader
 	Config *api.Config
 	Timing Timing
+	// SnapshotBytes replaces the least growth of the log between two snapshots, unless it is 0.
+	SnapshotBytes int64
 	// OnCommit hears of each commit that wins, on the loop.
 	OnCommit func(took time.Duration, events int)
 	Logger   *slog.Logger
@@ -179,7 +181,7 @@ func (c *Candidate) standBy(leader *api.Leader) {
 func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlog.Position) error {
 	options := core.Options{
 		Key: c.options.Key, Leader: c.options.Self,
-		SnapshotBytes: snapshotBytes, GrownBytes: int64(head.Slot-head.Snapshot) * typicalCommitBytes,
+		SnapshotBytes: cmp.Or(c.options.SnapshotBytes, snapshotBytes), GrownBytes: int64(head.Slot-head.Snapshot) * typicalCommitBytes,
 	}
 	// A start takes its files as YARN's does. A takeover does not, or a standby's old files would undo a refresh.
 	if state.Config == nil || !c.rival && !c.hasLed {
