@@ -9,6 +9,7 @@ import (
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/text"
+	"github.com/clew/clew/nm/internal/account"
 	"github.com/clew/clew/nm/internal/launch"
 	"github.com/clew/clew/nm/internal/store"
 	"github.com/clew/clew/nm/internal/supervisor"
@@ -32,7 +33,8 @@ const (
 type container struct {
 	record
 	id        cluster.ContainerID
-	app       *application // Nil if it is Unlaunched.
+	app       *application     // Nil if it is Unlaunched.
+	account   *account.Account // Who it runs as; nil for the node's own user. Set before its files are localized.
 	need      cluster.Resources
 	phase     phase
 	accepted  *store.Commit // Nil if an earlier node manager accepted it.

@@ -2,7 +2,9 @@ package kernel
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,4 +36,42 @@ func HasOrphans() bool {
 	var info unix.Siginfo
 	err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WNOTHREAD, nil)
 	return !errors.Is(err, unix.ECHILD)
+}
+
+// WithFileRights runs work on a thread that has a user's rights to files. The thread's real and
+// effective ids stay root's, so that user cannot signal or trace it.
+func WithFileRights(uid, gid uint32, groups []uint32, work func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Never unlocked, so the thread ends with this goroutine.
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread cannot end, and stands for the process in /proc. While it is held, another is taken.
+			defer runtime.UnlockOSThread()
+			result <- WithFileRights(uid, gid, groups, work)
+			return
+		}
+		err := takeFileRights(int(uid), int(gid), groups)
+		if err == nil {
+			err = work()
+		}
+		result <- err
+	}()
+	return <-result
+}
+
+// takeFileRights changes the calling thread alone.
+func takeFileRights(uid, gid int, groups []uint32) error {
+	ids := make([]int, len(groups))
+	for i, id := range groups {
+		ids[i] = int(id)
+	}
+	if err := unix.Setgroups(ids); err != nil {
+		return fmt.Errorf("take the groups of user %d: %w", uid, err)
+	}
+	_, _ = unix.Setfsgid(gid), unix.Setfsuid(uid) // They report no failure; a second call tells what holds.
+	gidNow, _ := unix.SetfsgidRetGid(gid)
+	if uidNow, _ := unix.SetfsuidRetUid(uid); uidNow != uid || gidNow != gid {
+		return fmt.Errorf("take the rights of user %d: %w", uid, unix.EPERM)
+	}
+	return nil
 }
