@@ -49,11 +49,13 @@ func KafkaWith(t testing.TB, settings func(clients, controller string) string) *
 	return b
 }
 
-// KafkaCluster starts brokers that replicate to each other.
-func KafkaCluster(t testing.TB, count int) []*Broker {
+// KafkaCluster starts brokers that replicate to each other, with any further settings, each KEY=VALUE. A test may
+// Stop, Shutdown, Signal and Start each by itself. A killed broker keeps its partitions for broker.session.timeout.ms.
+func KafkaCluster(t testing.TB, count int, settings ...string) []*Broker {
 	t.Helper()
 	brokers := newBrokers(t, t.TempDir(), count)
 	for _, b := range brokers {
+		require.NoError(t, os.WriteFile(filepath.Join(b.Dir, "extra.properties"), []byte(strings.Join(settings, "\n")+"\n"), 0o600))
 		t.Cleanup(b.Stop)
 		b.launch(t) // None is ready until most are running.
 	}
@@ -107,11 +109,56 @@ func (b *Broker) Stop() {
 	}
 }
 
+// Shutdown asks the broker to hand its partitions over and end, and waits until it is gone.
+func (b *Broker) Shutdown(t testing.TB) {
+	t.Helper()
+	b.Signal(t, syscall.SIGTERM)
+	b.Signal(t, syscall.SIGCONT)
+	select {
+	case <-b.exited:
+		b.process = nil
+	case <-time.After(startPatience):
+		t.Fatalf("the Kafka broker at %s has not shut down after %s", b.Addr, startPatience)
+	}
+}
+
 // Start runs a stopped broker again, with its data, and waits until it serves.
 func (b *Broker) Start(t testing.TB) {
 	t.Helper()
-	b.launch(t)
-	b.await(t, 1)
+	StartAll(t, b)
+}
+
+// StartAll is Start for several brokers. None serves until most of its cluster runs, so they start together.
+func StartAll(t testing.TB, brokers ...*Broker) {
+	t.Helper()
+	for _, b := range brokers {
+		b.launch(t)
+	}
+	for _, b := range brokers {
+		b.await(t, 1)
+	}
+}
+
+// Addresses returns the brokers' HOST:PORT.
+func Addresses(brokers []*Broker) (addresses []string) {
+	for _, b := range brokers {
+		addresses = append(addresses, b.Addr)
+	}
+	return addresses
+}
+
+// Replicas returns the index of the broker that leads a topic's first partition, or -1, and how many brokers are
+// in sync with it. A test that must lose nothing waits for all of them before its next fault.
+func (b *Broker) Replicas(topic string) (leader, inSync int) {
+	reply := b.metadata(topic)
+	if reply == nil || len(reply.Topics) == 0 || len(reply.Topics[0].Partitions) == 0 {
+		return -1, 0
+	}
+	partition := reply.Topics[0].Partitions[0]
+	if partition.Error != nil || partition.Leader.Host == "" {
+		return -1, 0
+	}
+	return partition.Leader.ID, len(partition.Isr)
 }
 
 // Signal pauses the broker with SIGSTOP, or lets it go on with SIGCONT.
@@ -188,14 +235,22 @@ func (b *Broker) await(t testing.TB, brokers int) {
 }
 
 func (b *Broker) knows() int {
+	if reply := b.metadata(); reply != nil {
+		return len(reply.Brokers)
+	}
+	return 0
+}
+
+// metadata returns nil if the broker does not answer.
+func (b *Broker) metadata(topics ...string) *kafka.MetadataResponse {
 	transport := &kafka.Transport{}
 	defer transport.CloseIdleConnections()
 	client := kafka.Client{Addr: kafka.TCP(b.Addr), Timeout: 2 * time.Second, Transport: transport}
-	reply, err := client.Metadata(context.Background(), &kafka.MetadataRequest{})
+	reply, err := client.Metadata(context.Background(), &kafka.MetadataRequest{Topics: topics})
 	if err != nil {
-		return 0
+		return nil
 	}
-	return len(reply.Brokers)
+	return reply
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
