@@ -57,6 +57,10 @@ func (s *Server) view(ctx context.Context, idText string) (viewing, error) {
 			return viewing{}, err
 		}
 		report, err := s.report(ctx, term, id)
+		// A master's token never expires, so it must open nothing once its attempt is over.
+		if app := report.GetApplication(); err == nil && (cluster.Finished(app) || !isCurrent(app, attempt)) {
+			return viewing{}, api.Errorf(api.ErrorKind_ERROR_KIND_ATTEMPT_ENDED, "%s has ended, so its master must exit", attempt)
+		}
 		return viewing{term: term, id: id, report: report}, err
 	}
 	term, user, err := s.user(ctx)
@@ -72,6 +76,11 @@ func (s *Server) view(ctx context.Context, idText string) (viewing, error) {
 		v.denied = core.Denied(report.GetApplication(), user, "view")
 	}
 	return v, nil
+}
+
+func isCurrent(app *api.Application, attempt cluster.AttemptID) bool {
+	attempts := app.GetAttempts()
+	return len(attempts) == int(attempt.Number) && attempts[len(attempts)-1].GetEndedMs() == 0
 }
 
 // viewWhole is view for a caller who must be allowed to see everything.

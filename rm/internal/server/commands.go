@@ -86,6 +86,9 @@ func control[Request aboutApplication, Response any](ctx context.Context, s *Ser
 		return respond(response, err)
 	}
 	report, err := s.report(ctx, term, id)
+	if err == nil && !core.MayModify(term.Config(), report.GetApplication(), user) {
+		err = core.Denied(report.GetApplication(), user, "change")
+	}
 	if err == nil && !cluster.Finished(report.GetApplication()) {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "%s was submitted during this call; try again", id)
 	}

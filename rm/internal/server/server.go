@@ -42,9 +42,9 @@ type Server struct {
 	Logger       *slog.Logger
 }
 
-// Handler returns every route.
-func (s *Server) Handler() http.Handler {
-	mux, options := http.NewServeMux(), rpc.HandlerOptions()
+// Mux mounts every route. Each needs a row in rm/routes_test.go.
+func (s *Server) Mux() *rpc.Mux {
+	mux, options := rpc.NewMux(), rpc.HandlerOptions()
 	// A caller is known before its body is read.
 	guarded := func(path string, handler http.Handler) { mux.Handle(path, s.authenticated(handler)) }
 	guarded(apiconnect.NewClientServiceHandler(clientService{s}, options))
@@ -57,6 +57,12 @@ func (s *Server) Handler() http.Handler {
 	guarded("GET /metrics", plain(s.metrics))
 	mux.Handle("GET /healthz", plain(func(w http.ResponseWriter, _ *http.Request) error { return ok(w) }))
 	mux.Handle("GET /readyz", plain(s.readyz))
+	return mux
+}
+
+// Handler serves the routes.
+func (s *Server) Handler() http.Handler {
+	mux := s.Mux()
 	if !s.LoopbackOnly {
 		return mux
 	}
