@@ -27,6 +27,16 @@ func TestEveryReasonHasItsOwnSentenceAndLabel(t *testing.T) {
 	require.Empty(t, explain.Wait(nil))
 }
 
+func TestASettingIsNamedAsItsFileHasIt(t *testing.T) {
+	for setting, want := range map[string]string{
+		"yarn.scheduler.capacity.root.a.max-parallel-apps": "raise yarn.scheduler.capacity.root.a.max-parallel-apps.",
+		"user.j.doe.maxRunningApps":                        "raise maxRunningApps of user j.doe in the allocation file.",
+		"queueMaxAppsDefault":                              "raise queueMaxAppsDefault in the allocation file.",
+	} {
+		require.Contains(t, explain.Wait(&api.Wait{Reason: api.WaitReason_WAIT_REASON_QUEUE_APPLICATION_LIMIT, Setting: setting}), want)
+	}
+}
+
 func TestExit(t *testing.T) {
 	for want, exit := range map[string]*api.Exit{
 		"":                                 nil,

@@ -120,11 +120,14 @@ func full(w *api.Wait) (why, remedy string) {
 	return why, "it runs when containers end or a node joins"
 }
 
-// setting words a key. Those of Fair's allocation file come as a path and an element.
+// setting words a key. Those of Fair's allocation file come as an element, after its owner if it has one.
 func setting(w *api.Wait) string {
 	key := w.GetSetting()
 	dot := strings.LastIndexByte(key, '.')
-	if dot < 0 || !strings.HasPrefix(key, "root.") && !strings.HasPrefix(key, "user.") {
+	if dot < 0 {
+		return key + " in the allocation file"
+	}
+	if !strings.HasPrefix(key, "root.") && !strings.HasPrefix(key, "user.") {
 		return key
 	}
 	owner := key[:dot]
