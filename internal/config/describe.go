@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -29,6 +30,9 @@ func Describe(w io.Writer, c *api.Config) error {
 	row("Policy:", policyName(c)+", counting "+counted)
 	row("Containers:", "from "+describeSize(c, c.MinimumAllocation, "")+" to "+describeSize(c, c.MaximumAllocation, "the largest node"))
 	row("Preemption:", describePreemption(c.Preemption))
+	if limits := describeUserLimits(c); limits != "" {
+		row("Running:", limits)
+	}
 	if len(c.Labels) > 0 {
 		var labels []string
 		for _, label := range c.Labels {
@@ -92,6 +96,18 @@ func describePreemption(p *api.PreemptionConfig) string {
 	return "on, killing " + describeMillis(p.KillAfterMs) + " after the warning"
 }
 
+// describeUserLimits says how many applications each user may run, in all queues together.
+func describeUserLimits(c *api.Config) string {
+	var limits []string
+	if c.DefaultUserMaxRunningApplications != nil {
+		limits = append(limits, fmt.Sprintf("%d for a user", c.GetDefaultUserMaxRunningApplications()))
+	}
+	for _, user := range slices.Sorted(maps.Keys(c.UserMaxRunningApplications)) {
+		limits = append(limits, fmt.Sprintf("%d for %s", c.UserMaxRunningApplications[user], user))
+	}
+	return conf.Shorten(strings.Join(limits, ", "))
+}
+
 func describeMillis(ms int64) string { return (time.Duration(ms) * time.Millisecond).String() }
 
 func describeSize(c *api.Config, r *api.Resource, ifEmpty string) string {
@@ -138,6 +154,24 @@ func describeACL(acl *api.Acl) string {
 	return conf.Shorten(strings.Join(names, ","))
 }
 
+func describeLabels(q *api.QueueConfig) string {
+	if q.AllLabels {
+		return "all"
+	}
+	return cmp.Or(conf.Shorten(strings.Join(q.Labels, ",")), "none")
+}
+
+// describePreempting says when a Fair queue takes back its minimum, and when its share. Each is empty for never.
+func describePreempting(p *api.QueuePreemptionConfig) (minimum, share string) {
+	if p != nil && p.GuaranteeTimeoutMs != nil {
+		minimum = describeMillis(*p.GuaranteeTimeoutMs) + " below its minimum"
+	}
+	if p != nil && p.FairShareTimeoutMs != nil {
+		share = fmt.Sprintf("%s below %s%% of its share", describeMillis(*p.FairShareTimeoutMs), formatNumber(100*p.FairShareThreshold))
+	}
+	return minimum, share
+}
+
 // describeLimits lists what can hold an application back. Of inherited settings it shows only the changes.
 func describeLimits(c *api.Config, q, parent *api.QueueConfig) string {
 	var notes []string
@@ -155,6 +189,18 @@ func describeLimits(c *api.Config, q, parent *api.QueueConfig) string {
 	note(q.MaxApplications != nil && !q.ScaleMaxApplications, "%d applications", q.GetMaxApplications())
 	note(q.MaxRunningApplications != nil, "%d running", q.GetMaxRunningApplications())
 	note(q.MaxLifetimeMs != parent.GetMaxLifetimeMs(), "lifetime %s", describeMillis(q.MaxLifetimeMs))
+	note(!q.Parent && q.DefaultLifetimeMs != q.MaxLifetimeMs, "default lifetime %s", describeMillis(q.DefaultLifetimeMs))
+	note(q.Priority != 0 && parent.GetOrdering() == api.Ordering_ORDERING_PRIORITY_UTILIZATION, "priority %d", q.Priority)
+	if labels := describeLabels(q); parent != nil {
+		note(labels != describeLabels(parent), "labels: %s", labels)
+	}
+	note(q.DefaultLabel != parent.GetDefaultLabel(), "default label: %s", cmp.Or(q.DefaultLabel, "none"))
+	if c.Policy == api.Policy_POLICY_FAIR {
+		minimum, share := describePreempting(q.Preemption)
+		parentsMinimum, parentsShare := describePreempting(parent.GetPreemption())
+		note(minimum != parentsMinimum, "preempts after %s", minimum)
+		note(share != parentsShare, "preempts after %s", share)
+	}
 	largest := describeSize(c, q.MaximumAllocation, "")
 	note(parent != nil && largest != describeSize(c, parent.MaximumAllocation, ""), "containers to %s", largest)
 	note(q.Preemption.GetExempt() && !parent.GetPreemption().GetExempt(), "never preempted")

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,12 +36,12 @@ func Diff(before, after *api.Config) []string {
 		}
 	}
 	lines = append(lines, diffSettings(before.GetSettings(), after.GetSettings())...)
-	if len(lines) == 0 { // The files read alike, but a variable from the environment or a built-in default differs.
-		for _, field := range changedFields(before, after, "root") {
+	if len(lines) == 0 || before != nil && readsEnvironment(after) { // A variable or a built-in default may differ where the files read alike.
+		for _, field := range changedFields(before, after, "root", "settings") {
 			lines = append(lines, "changed "+field)
 		}
 		for q := range declared(after.GetRoot()) {
-			for _, field := range changedFields(was.byPath[q.Path], q, "children") {
+			for _, field := range changedFields(cmp.Or(was.byPath[q.Path], q), q, "children") {
 				lines = append(lines, "changed "+field+" of queue "+q.Path)
 			}
 		}
@@ -57,34 +58,73 @@ func Diff(before, after *api.Config) []string {
 	return lines
 }
 
+func readsEnvironment(c *api.Config) bool {
+	for _, raw := range c.GetSettings() {
+		if strings.Contains(raw, "${env.") {
+			return true
+		}
+	}
+	return false
+}
+
 func diffSettings(before, after map[string]string) []string {
 	show := func(value string) string { return strconv.Quote(conf.Shorten(value)) }
 	var lines []string
 	for _, key := range sortedSet(slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))) {
 		was, had := before[key]
 		is, has := after[key]
-		switch key := conf.Shorten(key); {
+		switch key, note := conf.Shorten(key), startNote(key); {
 		case !had:
-			lines = append(lines, fmt.Sprintf("set %s to %s", key, show(is)))
+			lines = append(lines, fmt.Sprintf("set %s to %s%s", key, show(is), note))
 		case !has:
-			lines = append(lines, fmt.Sprintf("unset %s, which was %s", key, show(was)))
+			lines = append(lines, fmt.Sprintf("unset %s, which was %s%s", key, show(was), note))
 		case was != is:
-			lines = append(lines, fmt.Sprintf("changed %s from %s to %s", key, show(was), show(is)))
+			lines = append(lines, fmt.Sprintf("changed %s from %s to %s%s", key, show(was), show(is), note))
 		}
 	}
 	return lines
 }
 
-func changedFields(before, after proto.Message, except protoreflect.Name) []string {
+// startKeys are the beginnings of the keys that a daemon reads only when it starts.
+var startKeys = []string{
+	rm + "hostname", rm + "webapp.", rm + "bind-host", rm + "ha.", "yarn.http.policy",
+	nm + "hostname", nm + "address", nm + "bind-host", nm + "resource.", nm + "resource-type.", nm + "node-labels.",
+	nm + "env-whitelist", nm + "sleep-delay-before-sigkill.ms", nm + "log.", "clew.container.", "net.topology.",
+}
+
+func startNote(key string) string {
+	if slices.ContainsFunc(startKeys, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		return " (a daemon reads this only when it starts)"
+	}
+	return ""
+}
+
+func changedFields(before, after proto.Message, except ...protoreflect.Name) []string {
 	var names []string
 	was, is := before.ProtoReflect(), after.ProtoReflect()
 	fields := is.Descriptor().Fields()
 	for i := range fields.Len() {
-		if f := fields.Get(i); f.Name() != except && (was.Has(f) != is.Has(f) || !was.Get(f).Equal(is.Get(f))) {
+		if f := fields.Get(i); !slices.Contains(except, f.Name()) && (was.Has(f) != is.Has(f) || !was.Get(f).Equal(is.Get(f))) {
 			names = append(names, string(f.Name()))
 		}
 	}
 	return names
+}
+
+// CheckQueueFile refuses a refresh that finds the scheduler's file gone, as it is for a moment while some tools
+// replace it. To go on would drop every limit and ACL. An error is Problems.
+func (l *Loaded) CheckQueueFile(before *api.Config) error {
+	file := map[api.Policy]string{api.Policy_POLICY_CAPACITY: capacityFile, api.Policy_POLICY_FAIR: fairFile}[before.GetPolicy()]
+	at := conf.Position{File: file}
+	_, chosen := l.Cluster.GetSettings()[rm+"scheduler.class"]
+	switch changed := l.Cluster.GetPolicy() != before.GetPolicy(); {
+	case file != "" && changed && !chosen:
+		return Problems{at.Problemf("", "the policy would change from %s to %s, because the scheduler's files have changed; restore them, or choose a policy with %sscheduler.class",
+			policyName(before), policyName(l.Cluster), rm)}
+	case file == fairFile && !changed && slices.ContainsFunc(l.Warnings, func(p Problem) bool { return p.Position == at }):
+		return Problems{at.Problemf("", "does not exist; restore it, or write <allocations/> in it for no queues and no limits")}
+	}
+	return nil
 }
 
 // CheckRefresh refuses a change that would strand unfinished applications. hasApplications reports whether any is in

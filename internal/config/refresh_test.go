@@ -28,11 +28,43 @@ func TestDiff(t *testing.T) {
 	require.Equal(t, []string{"and 863 more changes"}, long[maxDiffLines-1:])
 }
 
+func TestDiffSaysWhichChangesNeedARestart(t *testing.T) {
+	require.Equal(t, []string{
+		`set yarn.nodemanager.resource.memory-mb to "4096" (a daemon reads this only when it starts)`,
+		`set yarn.resourcemanager.am.max-attempts to "3"`,
+	}, Diff(Default().Cluster, mustLoad(t, site(nm+"resource.memory-mb=4096", rm+"am.max-attempts=3")).Cluster))
+}
+
 func TestDiffSeesAChangeThatCameFromTheEnvironment(t *testing.T) {
 	files := capacity(halves("root.a.state=${env.CLEW_TEST_STATE:-RUNNING}")...)
 	before := mustLoad(t, files).Cluster
 	t.Setenv("CLEW_TEST_STATE", "STOPPED")
 	require.Equal(t, []string{"changed stopped of queue root.a"}, Diff(before, mustLoad(t, files).Cluster))
+
+	files = capacity(halves("root.a.state=${env.CLEW_TEST_STATE:-RUNNING}", "root.b.priority=1")...)
+	require.Contains(t, Diff(before, mustLoad(t, files).Cluster), "changed stopped of queue root.a", "beside a change in a file")
+}
+
+func TestARefreshIsRefusedWhileTheSchedulersFileIsGone(t *testing.T) {
+	const class = rm + "scheduler.class="
+	for name, c := range map[string]struct {
+		before, after fstest.MapFS
+		refusal       string
+	}{
+		"Capacity's":        {capacity(halves()...), site(), "capacity-scheduler.xml: the policy would change from Capacity to FIFO"},
+		"Fair's":            {fairQueue(""), site(), "fair-scheduler.xml: the policy would change from Fair to FIFO"},
+		"Fair's, by class":  {fairQueue(""), site(class + "FairScheduler"), "fair-scheduler.xml: does not exist"},
+		"an emptied file":   {fairQueue(""), fair(""), ""},
+		"a first file":      {site(), capacity(halves()...), ""},
+		"another, by class": {fairQueue(""), site(class + "FifoScheduler"), ""},
+	} {
+		err := mustLoad(t, c.after).CheckQueueFile(mustLoad(t, c.before).Cluster)
+		if c.refusal == "" {
+			require.NoError(t, err, name)
+		} else {
+			require.ErrorContains(t, err, c.refusal, name)
+		}
+	}
 }
 
 func TestARefreshNeverStrandsApplications(t *testing.T) {
