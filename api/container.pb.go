@@ -107,6 +107,8 @@ const (
 	ExitReason_EXIT_REASON_APPLICATION_ENDED ExitReason = 10
 	// It outlived its node's supervisor, so nobody saw how it ended (154).
 	ExitReason_EXIT_REASON_STATUS_LOST ExitReason = 11
+	// It used more memory than it was granted (-104).
+	ExitReason_EXIT_REASON_EXCEEDED_MEMORY ExitReason = 12
 )
 
 // Enum value maps for ExitReason.
@@ -124,6 +126,7 @@ var (
 		9:  "EXIT_REASON_ATTEMPT_ENDED",
 		10: "EXIT_REASON_APPLICATION_ENDED",
 		11: "EXIT_REASON_STATUS_LOST",
+		12: "EXIT_REASON_EXCEEDED_MEMORY",
 	}
 	ExitReason_value = map[string]int32{
 		"EXIT_REASON_UNSPECIFIED":       0,
@@ -138,6 +141,7 @@ var (
 		"EXIT_REASON_ATTEMPT_ENDED":     9,
 		"EXIT_REASON_APPLICATION_ENDED": 10,
 		"EXIT_REASON_STATUS_LOST":       11,
+		"EXIT_REASON_EXCEEDED_MEMORY":   12,
 	}
 )
 
@@ -841,7 +845,7 @@ const file_clew_v1_container_proto_rawDesc = "" +
 	"\x1aCONTAINER_STATE_LOCALIZING\x10\x02\x12\x1b\n" +
 	"\x17CONTAINER_STATE_RUNNING\x10\x03\x12\x1c\n" +
 	"\x18CONTAINER_STATE_STOPPING\x10\x04\x12\x19\n" +
-	"\x15CONTAINER_STATE_ENDED\x10\x05*\xe5\x02\n" +
+	"\x15CONTAINER_STATE_ENDED\x10\x05*\x86\x03\n" +
 	"\n" +
 	"ExitReason\x12\x1b\n" +
 	"\x17EXIT_REASON_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -856,7 +860,8 @@ const file_clew_v1_container_proto_rawDesc = "" +
 	"\x19EXIT_REASON_ATTEMPT_ENDED\x10\t\x12!\n" +
 	"\x1dEXIT_REASON_APPLICATION_ENDED\x10\n" +
 	"\x12\x1b\n" +
-	"\x17EXIT_REASON_STATUS_LOST\x10\v*b\n" +
+	"\x17EXIT_REASON_STATUS_LOST\x10\v\x12\x1f\n" +
+	"\x1bEXIT_REASON_EXCEEDED_MEMORY\x10\f*b\n" +
 	"\bLocality\x12\x18\n" +
 	"\x14LOCALITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rLOCALITY_NODE\x10\x01\x12\x11\n" +

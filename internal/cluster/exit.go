@@ -16,6 +16,8 @@ func ExitStatus(exit *api.Exit) int32 {
 		return -100
 	case api.ExitReason_EXIT_REASON_PREEMPTED:
 		return -102
+	case api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:
+		return -104
 	case api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER:
 		return -105
 	case api.ExitReason_EXIT_REASON_ATTEMPT_ENDED:
@@ -33,7 +35,8 @@ func Failed(exit *api.Exit) bool {
 	switch exit.GetReason() {
 	case api.ExitReason_EXIT_REASON_EXITED:
 		return exit.GetCode() != 0
-	case api.ExitReason_EXIT_REASON_SIGNALED, api.ExitReason_EXIT_REASON_LAUNCH_FAILED, api.ExitReason_EXIT_REASON_STATUS_LOST:
+	case api.ExitReason_EXIT_REASON_SIGNALED, api.ExitReason_EXIT_REASON_LAUNCH_FAILED, api.ExitReason_EXIT_REASON_STATUS_LOST,
+		api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:
 		return true
 	}
 	return false

@@ -21,6 +21,7 @@ var endings = map[api.ExitReason]string{
 	api.ExitReason_EXIT_REASON_ATTEMPT_ENDED:     "was stopped because its attempt ended",
 	api.ExitReason_EXIT_REASON_APPLICATION_ENDED: "was stopped because its application ended",
 	api.ExitReason_EXIT_REASON_STATUS_LOST:       "ended unseen, because its node's supervisor had died",
+	api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:   "was killed for exceeding its memory",
 }
 
 // The signals whose numbers are the same on every system that a node runs on.

@@ -84,7 +84,8 @@ func reportedExit(container *api.Container, reported *api.Exit) *api.Exit {
 	}
 	switch exit.GetReason() {
 	case api.ExitReason_EXIT_REASON_EXITED, api.ExitReason_EXIT_REASON_SIGNALED, api.ExitReason_EXIT_REASON_LAUNCH_FAILED,
-		api.ExitReason_EXIT_REASON_NODE_LOST, api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER, api.ExitReason_EXIT_REASON_STATUS_LOST:
+		api.ExitReason_EXIT_REASON_NODE_LOST, api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER, api.ExitReason_EXIT_REASON_STATUS_LOST,
+		api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:
 	default:
 		exit.Reason = api.ExitReason_EXIT_REASON_STATUS_LOST
 		if stop := container.GetStop(); stop != nil {
