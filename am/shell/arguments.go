@@ -12,8 +12,10 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/text"
 )
 
 // The log keeps a master's launch spec, and a later release may have to run it: these names, and
@@ -22,6 +24,8 @@ const (
 	subcommand = "shell-master"
 	// environmentPrefix keeps the tasks' variables, such as GOMAXPROCS or CLEW_RM, from acting on the master.
 	environmentPrefix = "CLEW_TASK_ENV_"
+	// urlPrefix and a file's index name its whole URL, if that has a secret: the log seals values, and not arguments.
+	urlPrefix = "CLEW_FILE_URL_"
 )
 
 // MasterLaunch returns the launch spec of the master that runs a valid job. It lists the job's files
@@ -35,14 +39,19 @@ func (j Job) MasterLaunch() *api.LaunchSpec {
 	if j.Label != "" {
 		arguments = append(arguments, "--label="+j.Label)
 	}
-	for _, file := range j.Files {
+	environment := map[string]string{}
+	for i, file := range j.Files {
+		if public := text.PublicURL(file.GetUrl()); public != file.GetUrl() {
+			environment[urlPrefix+strconv.Itoa(i)] = file.GetUrl()
+			file = proto.CloneOf(file)
+			file.Url = public
+		}
 		// Only text that is not UTF-8 fails, and Validate refuses that. Compacting makes the text stable.
 		encoded, _ := protojson.Marshal(file)
 		argument := bytes.NewBufferString("--file=")
 		_ = json.Compact(argument, encoded)
 		arguments = append(arguments, argument.String())
 	}
-	environment := map[string]string{}
 	for name, value := range j.Environment {
 		environment[environmentPrefix+name] = value
 	}
@@ -77,6 +86,12 @@ func parseJob(arguments, environ []string) (Job, error) {
 		if variable, ours := strings.CutPrefix(variable, environmentPrefix); ours {
 			name, value, _ := strings.Cut(variable, "=")
 			job.Environment[name] = value
+		}
+	}
+	for i, file := range job.Files {
+		prefix := urlPrefix + strconv.Itoa(i) + "="
+		if at := slices.IndexFunc(environ, func(variable string) bool { return strings.HasPrefix(variable, prefix) }); at >= 0 {
+			file.Url = environ[at][len(prefix):]
 		}
 	}
 	return job, job.Validate()

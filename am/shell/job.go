@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/text"
 )
 
 // ApplicationType is the type under which a Job is submitted.
@@ -114,7 +115,7 @@ func (j Job) validateFiles() error {
 			return invalid("the name or the URL of the file %.100q %s", name, fault)
 		}
 		if name == "" || file.GetUrl() == "" {
-			return invalid("a file needs a name and a URL, and has %.100q and %.100q", name, file.GetUrl())
+			return invalid("a file needs a name and a URL, and has %.100q and %.100q", name, text.PublicURL(file.GetUrl()))
 		}
 		if names[name] {
 			return invalid("two files are named %.100q; rename one", name)

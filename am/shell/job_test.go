@@ -17,6 +17,7 @@ func TestJobReachesItsMasterUnchanged(t *testing.T) {
 		Environment: map[string]string{"CLEW_RM": "secret=1", "EMPTY": "", environmentPrefix + "X": "secret\n2"},
 		Files:       []*api.File{{Name: `a "b", c`, Url: "upload:00", Type: api.FileType_FILE_TYPE_ARCHIVE, Executable: true, SourceName: "x.tgz", SizeBytes: 5}},
 	}
+	job.Files = append(job.Files, &api.File{Name: "signed", Url: "https://ada:secret@host/a?secret"})
 	require.NoError(t, job.Validate())
 	spec := job.MasterLaunch()
 	require.True(t, spec.GetBuiltin())

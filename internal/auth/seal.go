@@ -14,6 +14,7 @@ import (
 func (k Key) Seal(spec *api.LaunchSpec, applicationID string) (*api.SealedLaunch, error) {
 	secrets, err := proto.Marshal(&api.LaunchSpec{
 		Environment: spec.GetEnvironment(), Credentials: spec.GetCredentials(), ServiceData: spec.GetServiceData(),
+		Files: secretFiles(spec),
 	})
 	if err != nil {
 		return nil, err
@@ -23,6 +24,7 @@ func (k Key) Seal(spec *api.LaunchSpec, applicationID string) (*api.SealedLaunch
 	for name := range open.Environment {
 		open.Environment[name] = ""
 	}
+	hideURLs(open)
 	sealed := &api.SealedLaunch{Open: open}
 	if len(secrets) > 0 {
 		aead, err := k.cipher()
@@ -49,7 +51,7 @@ func (k Key) Unseal(sealed *api.SealedLaunch, applicationID string) (*api.Launch
 	if err != nil {
 		return nil, fmt.Errorf("the secrets of %s were sealed with key %s, and do not open with %s", applicationID, sealed.GetKeyId(), k)
 	}
-	return spec, proto.UnmarshalOptions{Merge: true}.Unmarshal(secrets, spec)
+	return spec, mergeSecrets(spec, secrets)
 }
 
 func (k Key) cipher() (cipher.AEAD, error) {
