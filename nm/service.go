@@ -23,7 +23,7 @@ const (
 )
 
 func (n *Node) routes() http.Handler {
-	mux := http.NewServeMux()
+	mux := rpc.NewMux()
 	mux.Handle(apiconnect.NewContainerManagerServiceHandler(service{n}, rpc.HandlerOptions()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -82,6 +82,8 @@ func (c caller) reach(text string) (cluster.ContainerID, error) {
 	id, err := cluster.ParseContainerID(text)
 	if err == nil && !c.manager && id.Attempt.App != c.attempt.App {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "container %s does not belong to %s", id, c.attempt.App)
+	} else if err == nil && !c.manager && id.Attempt.Number > c.attempt.Number { // Earlier attempts' containers may be inherited.
+		err = api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "container %s belongs to a later attempt than %s", id, c.attempt)
 	}
 	return id, err
 }
