@@ -25,6 +25,13 @@ func placement(rules string) fstest.MapFS {
 	return fair(`<queue name="a"/><queue name="p" type="parent"/><queuePlacementPolicy>` + rules + "</queuePlacementPolicy>")
 }
 
+func TestAKeyThatAnotherSettingReplacesIsNotCalledUnknown(t *testing.T) {
+	loaded := mustLoad(t, fair(`<queuePlacementPolicy><rule name="default"/></queuePlacementPolicy>`, fairPrefix+"user-as-default-queue=false"))
+	require.ErrorContains(t, Problems(loaded.Ignored), "user-as-default-queue: the allocation file's queuePlacementPolicy replaces it")
+	loaded = mustLoad(t, capacity(halves("root.a.accessible-node-labels.red.maximum-am-resource-percent=0.5")...))
+	require.ErrorContains(t, Problems(loaded.Ignored), "applies on every label")
+}
+
 func TestFairTakesYARNsDefaults(t *testing.T) {
 	c := loadClean(t, fairQueue("", "yarn.scheduler.minimum-allocation-mb=512"))
 	const leaf = `capacity{} weight:1 all_labels:true ordering:ORDERING_FAIR maximum_allocation{memory_mb:8192 vcores:4}

@@ -24,6 +24,11 @@ var ignoredKeys = []struct {
 	{[]string{"vmem-"}, "clew does not limit virtual memory"},
 	{[]string{"per-node-heartbeat.", "assignmultiple", "max.assign", "schedule-asynchronously"}, "clew schedules when something changes, not on heartbeats"},
 	{[]string{"natural_termination_factor", "waitTimeBeforeNextStarvationCheck"}, "clew preempts what a starved ask needs"},
+	{[]string{fairPrefix + "allow-undeclared-pools", fairPrefix + "user-as-default-queue"}, "the allocation file's queuePlacementPolicy replaces it, as in YARN"},
+	{[]string{fairPrefix + "locality-delay-"}, "it applies only with continuous-scheduling-enabled; clew.locality.node-delay and rack-delay always do"},
+	{[]string{"yarn.scheduler.increment-allocation-"}, "only Fair has a step of its own; otherwise the step is the minimum allocation"},
+	{[]string{".enable-size-based-weight"}, "it applies only to a listed leaf whose ordering-policy is fair"},
+	{[]string{"underutilized-preemption"}, "clew preempts for a queue's guarantee, whatever its priority"},
 	{[]string{"intra-queue-preemption"}, "clew does not preempt within a Capacity queue"},
 	{[]string{rm + "max-completed-applications", "yarn.timeline-service."}, "clew keeps all history, from its log"},
 	{[]string{"yarn.app.mapreduce.", "yarn.application.classpath", "yarn.client."}, "this is for clients and masters, which read it themselves"},
@@ -50,6 +55,9 @@ func whyIgnored(key string, kind scheduler) string {
 		if slices.ContainsFunc(entry.parts, func(part string) bool { return strings.Contains(key, part) }) {
 			return entry.reason
 		}
+	}
+	if strings.Contains(key, ".accessible-node-labels.") && strings.HasSuffix(key, ".maximum-am-resource-percent") {
+		return "the queue's own maximum-am-resource-percent applies on every label"
 	}
 	if strings.HasPrefix(key, capacityPrefix+"root.") {
 		return "no listed queue reads this key; check its spelling, the parent's queues, and whether it is for a leaf or a parent"
