@@ -42,6 +42,8 @@ func TestQueuesBorrowPreemptAndAreRefreshed(t *testing.T) {
 	refused := c.clew("rmadmin", "-refreshQueues")
 	requireRefused(t, refused, "capacity-scheduler.xml")
 	require.Contains(t, refused.stderr, "the running configuration stays")
+	require.NoError(t, os.Remove(s.path("conf/capacity-scheduler.xml")))
+	requireRefused(t, c.clew("rmadmin", "-refreshQueues"), "capacity-scheduler.xml: the policy would change")
 	s.write("conf/capacity-scheduler.xml", twoQueues("50", "50"))
 	c.as("--user", "keeper", "--admin").must("rmadmin", "-refreshQueues")
 	c.awaitRunning(x, 6)

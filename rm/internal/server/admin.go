@@ -18,6 +18,9 @@ func (s adminService) RefreshQueues(ctx context.Context, _ *connect.Request[api.
 		return nil, err
 	}
 	loaded, err := s.LoadConfig()
+	if err == nil {
+		err = loaded.CheckQueueFile(term.Config())
+	}
 	if err != nil {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the running configuration stays: %v", err)
 	}
