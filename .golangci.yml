@@ -9,132 +9,54 @@ linters:
     # The layout of docs/architecture.md: a package imports only from the rows below its own.
     depguard:
       rules:
+        rm:
+          files: ["${base-path}/rm/**"]
+          deny:
+            - &cli {pkg: github.com/clew/clew/internal/cli, desc: it is in a row above this package}
+            - &nm {pkg: github.com/clew/clew/nm, desc: "only the command line joins rm, nm and am"}
+            - &am {pkg: github.com/clew/clew/am, desc: "only the command line joins rm, nm and am"}
+        nm:
+          files: ["${base-path}/nm/**"]
+          deny:
+            - *cli
+            - &rm {pkg: github.com/clew/clew/rm, desc: "only the command line joins rm, nm and am"}
+            - *am
+        am:
+          files: ["${base-path}/am/**"]
+          deny:
+            - *cli
+            - *rm
+            - *nm
+            - &telemetry {pkg: github.com/clew/clew/telemetry, desc: it is not for this package}
+            - &projections {pkg: github.com/clew/clew/projections, desc: it is not for this package}
+        telemetry:
+          files: ["${base-path}/telemetry/**", "${base-path}/grafana/**"]
+          deny: [*cli, *rm, *nm, *am]
+        views:
+          files: ["${base-path}/projections/**", "${base-path}/client/**"]
+          deny:
+            - *cli
+            - *rm
+            - *nm
+            - *am
+            - *telemetry
+            - &grafana {pkg: github.com/clew/clew/grafana, desc: it is in a row above this package}
+        foundations:
+          files: ["${base-path}/eventlog/**", "${base-path}/internal/**", "!${base-path}/internal/cli/**"]
+          deny:
+            - *cli
+            - *rm
+            - *nm
+            - *am
+            - *telemetry
+            - *grafana
+            - *projections
+            - &client {pkg: github.com/clew/clew/client, desc: it is in a row above this package}
         api:
           list-mode: lax
           files: ["${base-path}/api/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-        foundations:
-          list-mode: lax
-          files: ["${base-path}/eventlog/**", "${base-path}/internal/audit/**", "${base-path}/internal/auth/**", "${base-path}/internal/backup/**", "${base-path}/internal/kafkaconf/**", "${base-path}/internal/remotelog/**", "${base-path}/internal/cluster/**", "${base-path}/internal/config/**", "${base-path}/internal/explain/**", "${base-path}/internal/hadoop/conf/**", "${base-path}/internal/rpc/**", "${base-path}/internal/testlog/**", "${base-path}/internal/testpeer/**", "${base-path}/internal/text/**", "${base-path}/internal/version/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/audit
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-        views:
-          list-mode: lax
-          files: ["${base-path}/projections/**", "${base-path}/client/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-            - github.com/clew/clew/projections
-            - github.com/clew/clew/client
-        telemetry:
-          list-mode: lax
-          files: ["${base-path}/telemetry/**", "${base-path}/grafana/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-            - github.com/clew/clew/projections
-            - github.com/clew/clew/client
-            - github.com/clew/clew/telemetry
-            - github.com/clew/clew/grafana
-        am:
-          list-mode: lax
-          files: ["${base-path}/am/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-            - github.com/clew/clew/client
-            - github.com/clew/clew/am
-        nm:
-          list-mode: lax
-          files: ["${base-path}/nm/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-            - github.com/clew/clew/client
-            - github.com/clew/clew/nm
-        rm:
-          list-mode: lax
-          files: ["${base-path}/rm/**"]
-          deny: [{pkg: github.com/clew/clew/, desc: it is not in a row below this package}]
-          allow:
-            - github.com/clew/clew/api
-            - github.com/clew/clew/eventlog
-            - github.com/clew/clew/internal/audit
-            - github.com/clew/clew/internal/backup
-            - github.com/clew/clew/internal/kafkaconf
-            - github.com/clew/clew/internal/auth
-            - github.com/clew/clew/internal/cluster
-            - github.com/clew/clew/internal/config
-            - github.com/clew/clew/internal/explain
-            - github.com/clew/clew/internal/hadoop/conf
-            - github.com/clew/clew/internal/rpc
-            - github.com/clew/clew/internal/testlog
-            - github.com/clew/clew/internal/testpeer
-            - github.com/clew/clew/internal/text
-            - github.com/clew/clew/internal/version
-            - github.com/clew/clew/projections
-            - github.com/clew/clew/telemetry
-            - github.com/clew/clew/client
-            - github.com/clew/clew/rm
+          deny: [{pkg: github.com/clew/clew/, desc: it is in a row above this package}]
+          allow: [github.com/clew/clew/api]
         pure-decisions:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "${base-path}/internal/cluster/**", "!$test"]
           deny:
