@@ -58,6 +58,9 @@ func TestWhatIfOnARealWorkload(t *testing.T) {
 	require.Contains(t, table, "where")
 	require.NotContains(t, table, "\x1b")
 
+	s.write("closed/capacity-scheduler.xml", hadoopXML("yarn.scheduler.capacity.root.queues", "a", "yarn.scheduler.capacity.root.a.capacity", "100"))
+	require.Contains(t, c.must("whatif", "--conf", s.path("closed")), "1 application would be rejected: there is no queue")
+
 	require.Equal(t, same.Total, report(c.withEnv("HADOOP_CONF_DIR="+s.path("calm"))).Total)
 	requireRefused(t, c.clew("whatif", "--conf", s.path("bad")), "capacity-scheduler.xml")
 	requireRefused(t, c.clew("whatif", "--conf", s.path("missing")), "cannot read the configuration")

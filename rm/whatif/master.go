@@ -217,6 +217,9 @@ func (m *master) allocate(request *api.AllocateRequest) {
 	request.Number, request.Acknowledged = app.Session.GetLastAllocate()+1, app.Session.GetLastNotice()
 	if _, err := m.core.Allocate(app.AttemptID(), request); err != nil && len(request.GetAsks()) > 0 {
 		m.abort(m.id, rejected)
+		if f := m.tally.apps[m.id]; f != nil {
+			f.refusal = err.Error()
+		}
 	} else {
 		m.check(err)
 	}

@@ -137,7 +137,7 @@ func (r *reader) clusterEvent(event *api.Event) bool {
 	case *api.Event_NodeLeft:
 		delete(r.census.present, body.NodeLeft.GetNodeId())
 		r.plan(event, nil)
-	case *api.Event_LeaderElected, *api.Event_ApplicationIdIssued:
+	case *api.Event_LeaderElected, *api.Event_ApplicationIdIssued, *api.Event_LogRestored:
 		r.plan(event, nil)
 	case *api.Event_ConfigChanged:
 		if last := len(r.load.calendar) - 1; last >= 0 && event.GetCause() == api.Cause_CAUSE_STARTUP && r.load.calendar[last].event.GetLeaderElected() != nil {
@@ -145,10 +145,10 @@ func (r *reader) clusterEvent(event *api.Event) bool {
 		} else {
 			r.plan(event, r.state.Config)
 		}
-	case *api.Event_NodeCleaned, *api.Event_NodeForgotten, *api.Event_ConfigChunk, *api.Event_SnapshotChunk,
-		*api.Event_SnapshotWritten, *api.Event_ApplicationIdExpired:
+	case *api.Event_NodeCleaned, *api.Event_ApplicationIdExpired:
 	default:
-		return false
+		_, ofApplication := cluster.AppOf(event)
+		return !ofApplication
 	}
 	return true
 }

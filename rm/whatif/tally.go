@@ -1,6 +1,7 @@
 package whatif
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -20,6 +21,8 @@ const (
 type fate struct {
 	queue   string
 	outcome outcome
+	// refusal says why the replay rejected it.
+	refusal string
 	// aborted is set once the replay has killed it for a reason of its own.
 	aborted     bool
 	preemptions int
@@ -91,6 +94,25 @@ func rows(recorded, replayed tally) (queues []Row, total Row) {
 		queues = append(queues, Row{Queue: queue, Recorded: figures(byQueue[queue].recorded), WhatIf: figures(byQueue[queue].replayed)})
 	}
 	return queues, Row{Recorded: figures(slices.Collect(maps.Values(recorded.apps))), WhatIf: figures(slices.Collect(maps.Values(replayed.apps)))}
+}
+
+// maxRefusals keeps the report short when the reasons name users or sizes.
+const maxRefusals = 5
+
+func refusals(replayed tally) (list []Refusal) {
+	counts := map[string]int{}
+	for _, f := range replayed.apps {
+		if f.refusal != "" {
+			counts[f.refusal]++
+		}
+	}
+	for reason, count := range counts {
+		list = append(list, Refusal{Reason: reason, Applications: count})
+	}
+	slices.SortFunc(list, func(a, b Refusal) int {
+		return cmp.Or(cmp.Compare(b.Applications, a.Applications), cmp.Compare(a.Reason, b.Reason))
+	})
+	return list[:min(len(list), maxRefusals)]
 }
 
 func figures(apps []*fate) Figures {

@@ -30,6 +30,8 @@ func (r *replay) enact(e entry) {
 		}
 	case *api.Event_ApplicationIdIssued:
 		r.check(errOf(r.core.NewApplication(core.User{Name: body.ApplicationIdIssued.GetUser()})))
+	case *api.Event_LogRestored:
+		r.check(r.state().Apply(e.event)) // Later submissions have the ids that follow the gap.
 	case *api.Event_ApplicationSubmitted:
 		r.submit(body.ApplicationSubmitted)
 
@@ -70,7 +72,7 @@ func (r *replay) submit(submitted *api.ApplicationSubmitted) {
 	if _, err := r.core.Submit(user, prepared); err != nil {
 		delete(r.masters, prepared.ID)
 		app := r.tally.apps[prepared.ID]
-		app.outcome, app.queue = rejected, r.load.recorded.apps[prepared.ID].queue
+		app.outcome, app.queue, app.refusal = rejected, r.load.recorded.apps[prepared.ID].queue, err.Error()
 		return
 	}
 	if request.Submission.GetUnmanaged() {

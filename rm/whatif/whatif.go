@@ -36,8 +36,16 @@ type Report struct {
 	Earlier int   `json:"earlierApplications"`
 	Queues  []Row `json:"queues"`
 	Total   Row   `json:"total"`
+	// Refusals are the commonest reasons for which the replay rejects what the record did not.
+	Refusals []Refusal `json:"refusals,omitempty"`
 	// Error is how far a replay with nothing changed is from the record.
 	Error Deviation `json:"error"`
+}
+
+// Refusal is what the manager would have told some applications.
+type Refusal struct {
+	Reason       string `json:"reason"`
+	Applications int    `json:"applications"`
 }
 
 // Row sets the record of one queue, or of all, beside its replay.
@@ -112,7 +120,7 @@ func runWithin(ctx context.Context, log eventlog.Store, options Options, limits 
 	}
 	report := &Report{
 		SinceMs: load.startMs, UntilMs: load.endMs, RecordedNodes: load.peakNodes, Nodes: load.peakNodes,
-		Earlier: len(load.start.Apps), Error: deviation(load.recorded, unchanged),
+		Earlier: len(load.start.Apps), Refusals: refusals(changed), Error: deviation(load.recorded, unchanged),
 	}
 	if options.Nodes != 0 {
 		report.Nodes = options.Nodes

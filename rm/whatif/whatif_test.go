@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/eventlog"
@@ -69,6 +70,7 @@ func TestAShutdownAfterTheWorkloadStrandsNothing(t *testing.T) {
 	r := withNodes(t, capacityConfig(t, 50, false), "n1:1", "n2:1")
 	r.submitAt(1000, "a", tasks(6, 10_000))
 	r.at(12_000, func() { r.removeNode("n1:1"); r.removeNode("n2:1") })
+	r.at(13_000, func() { r.NoteExported(&api.TracesExported{ThroughSlot: 1}) }) // It is no part of the workload.
 	require.EqualValues(t, 20_300, mustRun(t, r.run(), Options{Nodes: 1}).Total.WhatIf.Finish.MaxMs)
 }
 
@@ -171,9 +173,30 @@ func TestRejectedAndEndlessApplicationsAreCounted(t *testing.T) {
 		"a short lifetime":    {Options{Config: capacityConfig(t, 50, false, capacityKey+"root.a.maximum-application-lifetime", "5")}, 1, 1},
 		"no room beside it":   {Options{Nodes: 1}, 1, 1},
 	} {
-		would := mustRun(t, log, want.options).Total.WhatIf
+		report := mustRun(t, log, want.options)
+		would := report.Total.WhatIf
 		require.Equal(t, []int{2, want.rejected, want.neverEnd}, []int{would.Applications, would.Rejected, would.NeverFinish}, name)
+		require.Len(t, report.Refusals, want.rejected-1, name)
+		for _, refusal := range report.Refusals {
+			require.Regexp(t, `(?i)stopped|2048`, refusal.Reason)
+		}
 	}
+}
+
+func TestTheIdsThatARestoreSkippedAreSkippedInTheReplay(t *testing.T) {
+	r := withNodes(t, capacityConfig(t, 50, false), "n1:1")
+	r.submitAt(1000, "a", tasks(1, 1000))
+	r.at(10_000, func() {
+		event := &api.Event{TimeMs: epochMs + r.nowMs, Body: &api.Event_LogRestored{LogRestored: &api.LogRestored{LastApplication: 20_000}}}
+		payload, err := proto.Marshal(&api.EventBatch{Events: []*api.Event{event}})
+		require.NoError(t, err)
+		require.NoError(t, errOf(r.writer.Append(t.Context(), event.GetTimeMs(), payload)))
+		require.NoError(t, errOf(r.State().ApplyCommit(uint64(r.writer.Position().Slot), event.GetTimeMs(), payload)))
+		r.failOver()
+	})
+	r.submitAt(20_000, "a", tasks(1, 1000))
+	would := mustRun(t, r.run(), Options{}).Total.WhatIf
+	require.Equal(t, []int{0, 2}, []int{would.Rejected, would.Finish.Count})
 }
 
 func TestAKillKeepsItsTime(t *testing.T) {

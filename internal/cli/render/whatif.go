@@ -30,6 +30,9 @@ func WhatIf(report *whatif.Report, confDir string) string {
 	rows = append(rows, figuresRow("Total", "recorded", report.Total.Recorded), figuresRow("", "what if", report.Total.WhatIf))
 	out.WriteString(table("llrrrrrrrrrrr", rows) + "\n")
 
+	for _, refusal := range report.Refusals {
+		fmt.Fprintf(&out, "%s would be rejected: %s\n", Count(refusal.Applications, "application"), text.Line(refusal.Reason))
+	}
 	if report.Earlier > 0 {
 		fmt.Fprintf(&out, "In no figure: %s from before the period, which took room.\n", Count(report.Earlier, "application"))
 	}
