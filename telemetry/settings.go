@@ -99,11 +99,6 @@ func destinationOf(s signal, flag string, warn func(string, ...any)) (to destina
 		}
 		return to, false
 	}
-	endpoint, err := parseEndpoint(raw)
-	if err != nil {
-		warn("%s is ignored: it %v", variable, err)
-		return to, false
-	}
 
 	switch variable, protocol := otlpSetting(s, "PROTOCOL"); protocol {
 	case "grpc":
@@ -111,6 +106,14 @@ func destinationOf(s signal, flag string, warn func(string, ...any)) (to destina
 	case "", "http/protobuf":
 	default:
 		warn("%s is %.40q, which clew does not speak; it uses http/protobuf, and also has grpc", variable, protocol)
+	}
+	if to.grpc && !strings.Contains(raw, "://") {
+		raw = bareScheme(s) + raw
+	}
+	endpoint, err := parseEndpoint(raw)
+	if err != nil {
+		warn("%s is ignored: it %v", variable, err)
+		return destination{}, false
 	}
 	if variable, compression := otlpSetting(s, "COMPRESSION"); !slices.Contains([]string{"", "gzip", "none"}, strings.ToLower(compression)) {
 		warn("%s is %.40q, which is ignored; use gzip or none", variable, compression)
@@ -120,6 +123,14 @@ func destinationOf(s signal, flag string, warn func(string, ...any)) (to destina
 	}
 	to.url = endpoint.String()
 	return to, true
+}
+
+// bareScheme says how to reach a gRPC endpoint that is only a host and a port.
+func bareScheme(s signal) string {
+	if _, insecure := otlpSetting(s, "INSECURE"); strings.EqualFold(insecure, "true") {
+		return "http://"
+	}
+	return "https://"
 }
 
 // parseEndpoint does not quote a URL that it refuses, which may hold a password.
@@ -139,7 +150,7 @@ var (
 		"OTEL_SDK_DISABLED", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER",
 		"OTEL_METRIC_EXPORT_INTERVAL", "OTEL_METRIC_EXPORT_TIMEOUT", "OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "OTEL_METRICS_EXEMPLAR_FILTER",
 	}
-	otlpSettings = []string{"ENDPOINT", "PROTOCOL", "HEADERS", "TIMEOUT", "COMPRESSION", "CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"}
+	otlpSettings = []string{"ENDPOINT", "PROTOCOL", "INSECURE", "HEADERS", "TIMEOUT", "COMPRESSION", "CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"}
 )
 
 func unsupportedSettings() (warnings []string) {

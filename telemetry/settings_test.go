@@ -37,14 +37,19 @@ func TestDestinations(t *testing.T) {
 		"signal's endpoint":      {env: "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://c/x", want: routes{signalTraces: {url: "http://c/x"}}},
 		"protocol by signal": {flag: "http://a:1", env: "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=http/protobuf",
 			want: routes{signalTraces: {url: "http://a:1", grpc: true}, signalMetrics: {url: "http://a:1/v1/metrics"}}},
-		"disabled":          {flag: "http://a:1", env: "OTEL_SDK_DISABLED=TRUE", warning: "--otlp is ignored"},
-		"no traces":         {flag: "http://a:1", env: "OTEL_TRACES_EXPORTER=none", want: routes{signalMetrics: {url: "http://a:1/v1/metrics"}}},
-		"only scraped":      {flag: "http://a:1", env: "OTEL_METRICS_EXPORTER=prometheus", want: routes{signalTraces: {url: "http://a:1/v1/traces"}}},
-		"unknown exporter":  {flag: "http://a:1", env: "OTEL_TRACES_EXPORTER=zipkin,otlp", want: both("http://a:1"), warning: "zipkin"},
-		"unknown protocol":  {flag: "http://a:1", env: "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", want: both("http://a:1"), warning: "http/json"},
-		"bad compression":   {flag: "http://a:1", env: "OTEL_EXPORTER_OTLP_COMPRESSION=zstd", want: both("http://a:1"), warning: "zstd"},
-		"unused setting":    {flag: "http://a:1", env: "OTEL_TRACES_SAMPLER=hunter2", want: both("http://a:1"), warning: "OTEL_TRACES_SAMPLER"},
-		"endpoint, no URL":  {env: "OTEL_EXPORTER_OTLP_ENDPOINT=b:4317", want: routes{}, warning: "must be an http or https URL"},
+		"disabled":         {flag: "http://a:1", env: "OTEL_SDK_DISABLED=TRUE", warning: "--otlp is ignored"},
+		"no traces":        {flag: "http://a:1", env: "OTEL_TRACES_EXPORTER=none", want: routes{signalMetrics: {url: "http://a:1/v1/metrics"}}},
+		"only scraped":     {flag: "http://a:1", env: "OTEL_METRICS_EXPORTER=prometheus", want: routes{signalTraces: {url: "http://a:1/v1/traces"}}},
+		"unknown exporter": {flag: "http://a:1", env: "OTEL_TRACES_EXPORTER=zipkin,otlp", want: both("http://a:1"), warning: "zipkin"},
+		"unknown protocol": {flag: "http://a:1", env: "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", want: both("http://a:1"), warning: "http/json"},
+		"bad compression":  {flag: "http://a:1", env: "OTEL_EXPORTER_OTLP_COMPRESSION=zstd", want: both("http://a:1"), warning: "zstd"},
+		"unused setting":   {flag: "http://a:1", env: "OTEL_TRACES_SAMPLER=hunter2", want: both("http://a:1"), warning: "OTEL_TRACES_SAMPLER"},
+		"endpoint, no URL": {env: "OTEL_EXPORTER_OTLP_ENDPOINT=b:4317", want: routes{}, warning: "must be an http or https URL"},
+		"gRPC's bare address": {env: "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_ENDPOINT=b:4317 OTEL_EXPORTER_OTLP_TRACES_INSECURE=True",
+			want: routes{signalTraces: {url: "http://b:4317", grpc: true}, signalMetrics: {url: "https://b:4317", grpc: true}}},
+		"a scheme wins": {env: "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=https://b OTEL_EXPORTER_OTLP_INSECURE=true",
+			want: routes{signalTraces: {url: "https://b", grpc: true}}},
+		"bare password":     {env: "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_ENDPOINT=me:hunter2@b", want: routes{}, warning: "OTEL_EXPORTER_OTLP_HEADERS"},
 		"endpoint password": {env: "OTEL_EXPORTER_OTLP_ENDPOINT=http://me:hunter2@b", want: routes{}, warning: "OTEL_EXPORTER_OTLP_HEADERS"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -92,6 +97,16 @@ func TestStandardSettingsReachTheCollector(t *testing.T) {
 		}
 		require.Empty(t, r.logs.String())
 	})
+}
+
+func TestABareAddressReachesAPlainGRPCCollector(t *testing.T) {
+	collector := testotlp.Start(t, testotlp.GRPC)
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", strings.TrimPrefix(collector.URL, "http://"))
+	t.Setenv("OTEL_EXPORTER_OTLP_INSECURE", "true")
+	r := generated(t, 2).start("")
+	r.awaitExport()
+	requireSameSpans(t, r.drawn(), collector.Spans())
 }
 
 func TestCollectorBehindTLS(t *testing.T) {
