@@ -34,6 +34,9 @@ func newEventsCommand() *cobra.Command {
 		if request.SinceMs, request.UntilMs, err = period.read(); err != nil {
 			return err
 		}
+		if err := refuseEmpty(command, "node", "kind", "actor"); err != nil {
+			return err
+		}
 		if err := checkKinds(request.GetKinds()); err != nil {
 			return err
 		}

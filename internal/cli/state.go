@@ -28,6 +28,9 @@ func newStateCommand() *cobra.Command {
 	at := command.Flags().String("at", "", "a slot's number, or a `TIME`: RFC 3339, a date, or an age such as 2h or 7d")
 	asJSON, log, connection := addJSONFlag(command), addLogFlags(command), addConnectionFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := refuseEmpty(command, "at"); err != nil {
+			return err
+		}
 		request, err := stateRequest(*at, time.Now())
 		if err != nil {
 			return err

@@ -60,15 +60,32 @@ func newUsageCommand() *cobra.Command {
 }
 
 // period is the flags --since and --until.
-type period struct{ since, until string }
+type period struct {
+	command      *cobra.Command
+	since, until string
+}
 
 func addPeriodFlags(command *cobra.Command) *period {
-	p := &period{}
+	p := &period{command: command}
 	command.Flags().StringVar(&p.since, "since", "", "start at this `TIME`: RFC 3339, a date, or an age such as 2h or 7d")
 	command.Flags().StringVar(&p.until, "until", "", "stop just before this `TIME`")
 	return p
 }
 
 func (p *period) read() (sinceMs, untilMs int64, err error) {
+	if err := refuseEmpty(p.command, "since", "until"); err != nil {
+		return 0, 0, err
+	}
 	return when.Period(p.since, p.until, time.Now())
+}
+
+// refuseEmpty keeps an unset variable in a script from widening a question to all of history.
+func refuseEmpty(command *cobra.Command, names ...string) error {
+	for _, name := range names {
+		flag := command.Flags().Lookup(name)
+		if value := flag.Value.String(); flag.Changed && (value == "" || value == "[]" && flag.Value.Type() == "stringSlice") {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
