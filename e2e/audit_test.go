@@ -202,6 +202,24 @@ func TestAChangedByteIsNamedAndWhatPrecedesItIsSalvaged(t *testing.T) {
 	require.Equal(t, slot-1, c.verified("--head", verdict.HeadHash).NotedSlot)
 }
 
+func TestALogThatDoesNotOpenIsSalvaged(t *testing.T) {
+	c := up(t)
+	ids := c.finish(2)
+	before := c.statuses(ids)
+	c.stopManager()
+	file, err := os.OpenFile(c.path("data", "log", "commits.db"), os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = file.Write(make([]byte, 2*os.Getpagesize()))
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+	c.fails("header cannot be read", "audit", "verify", "--data", c.data)
+
+	require.NoError(t, os.Rename(c.data, c.path("damaged")))
+	require.Contains(t, c.must("log", "salvage", "--data", c.path("damaged"), "--to", c.data), "a search of the file")
+	c.startManager()
+	require.Equal(t, before, c.statuses(ids))
+}
+
 func TestABackupFromAfterTheDamagedCommitLosesNothing(t *testing.T) {
 	c := up(t)
 	ids := append(c.finish(1), c.finish(1)...)

@@ -6,6 +6,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,7 @@ func Save(ctx context.Context, source Source, dir string, progress Progress) (Re
 		return result, err
 	}
 	if note == nil {
-		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
+		if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
 			return result, err
 		}
 		if err := writeNote(dir, backupName, backupNote{Version: noteVersion, KeyID: result.KeyID}); err != nil {

@@ -179,6 +179,8 @@ func TestNothingIsOverwrittenOrHalfMade(t *testing.T) {
 	require.ErrorContains(t, err, "is not a backup")
 	_, err = Restore(t.Context(), dir, Target{Data: t.TempDir(), KeyFile: other.KeyFile}, nil)
 	require.ErrorContains(t, err, "is not this cluster's key")
+	_, err = Restore(t.Context(), dir, Target{Data: s.KeyFile}, nil)
+	require.ErrorContains(t, err, "is not a folder")
 	require.Equal(t, before, contents(t, dir))
 
 	fresh := filepath.Join(t.TempDir(), "new")

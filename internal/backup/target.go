@@ -35,11 +35,16 @@ func (t Target) store() string   { return cmp.Or(t.Store, filepath.Join(t.Data, 
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
+	return err == nil
 }
 
 // check refuses a target in which anything would be overwritten.
 func (t Target) check(ctx context.Context, keyID string) error {
+	if info, err := os.Stat(t.Data); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a folder; name a new or empty one", t.Data)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if exists(filepath.Join(t.Data, backupName)) {
 		return fmt.Errorf("%s is a backup; name another data folder", t.Data)
 	}

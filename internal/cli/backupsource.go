@@ -24,6 +24,8 @@ type clusterSource struct {
 	logSource
 	keyFile, store             string
 	withoutKey, withoutUploads bool
+	// search looks for the commits in an embedded log that is too damaged to open.
+	search bool
 }
 
 func addClusterSourceFlags(command *cobra.Command) *clusterSource {
@@ -56,6 +58,10 @@ func (s *clusterSource) with(ctx context.Context, work func(backup.Source) error
 		return s.withManager(ctx, run)
 	}
 	log, err := openLog(ctx, s.log)
+	if damage, ok := errors.AsType[*eventlog.DamagedError](err); ok && s.search && s.log.brokers == "" {
+		warn(s.log.command, "%s does not open, as %s; searching all of it for commits", damage.Log, damage.Reason)
+		log, err = backup.OpenRemains(ctx, damage.Log)
+	}
 	if errors.Is(err, eventlog.ErrInUse) {
 		s.useTokenIn(dir)
 		if err = s.withManager(ctx, run); api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNREACHABLE {

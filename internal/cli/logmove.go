@@ -63,6 +63,7 @@ func newSalvageCommand() *cobra.Command {
 		Args: noArguments,
 	}
 	asJSON, source := addJSONFlag(command), addClusterSourceFlags(command)
+	source.search = true
 	to := command.Flags().String("to", "", "the new data `DIR`")
 	toTopic := command.Flags().String("to-topic", "", "put the new log in the topic with this `NAME`, on the same --kafka (default: in --to)")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
