@@ -113,14 +113,14 @@ func (p *Projections) containers(id cluster.AppID, choose func(*api.Application)
 	}
 	wanted := func(ordinal int64) bool { return ordinal >= first && ordinal <= last && result[ordinal-first] == nil }
 
-	found, err := p.find(id, func(_ *model, app *cluster.App) {
+	found, err := p.find(id, func(m *model, app *cluster.App) {
 		if app == nil {
 			return
 		}
 		begin(app.Record)
 		candidates := app.Containers
-		if only != nil && candidates[*only] != nil {
-			candidates = map[cluster.ContainerID]*cluster.Container{*only: candidates[*only]}
+		if only != nil && only.Attempt.App == id && m.state.Containers[*only] != nil {
+			candidates = []*cluster.Container{m.state.Containers[*only]}
 		}
 		for _, container := range candidates {
 			if ordinal := container.Record.GetOrdinal(); wanted(ordinal) {

@@ -15,7 +15,8 @@ var ErrUnknownEvent = errors.New("unknown event; run a clew as new as the one th
 // Apply changes the state by one event. An error means that the event breaks a lifecycle or an
 // invariant, and the state must then be dropped.
 func (s *State) Apply(event *api.Event) error {
-	if err := s.apply(event); err != nil {
+	err := s.apply(event)
+	if s.drafted = (drafted{}); err != nil {
 		return fmt.Errorf("%s: %w", KindOf(event), err)
 	}
 	if actor := event.GetActor(); actor.GetKind() == api.ActorKind_ACTOR_KIND_NODE && actor.GetSequence() != 0 {

@@ -83,27 +83,10 @@ func (s *State) submitApp(at int64, e *api.ApplicationSubmitted) error {
 		record.State, record.FinalStatus = appFailed, api.FinalStatus_FINAL_STATUS_FAILED
 		record.Diagnostics, record.FinishedMs = e.GetRejection(), at
 	}
-	app := newApp(id, record, e.GetLaunch())
+	app := &App{ID: id, Record: record, Launch: e.GetLaunch()}
 	s.Apps[id] = app
 	notify(s, Observer.AppChanged, app)
 	return nil
-}
-
-func newApp(id AppID, record *api.Application, launch *api.SealedLaunch) *App {
-	return &App{ID: id, Record: record, Launch: launch, Containers: map[ContainerID]*Container{}}
-}
-
-func (a *App) noteNode(id NodeID) {
-	if a.nodes = append(a.nodes, id); len(a.nodes) > 2*a.distinctNodes+32 {
-		a.nodes = a.sortedNodes()
-		a.distinctNodes = len(a.nodes)
-	}
-}
-
-func (a *App) sortedNodes() []NodeID {
-	nodes := slices.Clone(a.nodes)
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
 }
 
 func moveApp(app *App, _ int64, e *api.ApplicationMoved) error {

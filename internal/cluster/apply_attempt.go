@@ -129,8 +129,8 @@ func (s *State) changeBlacklist(app *App, _ int64, e *api.BlacklistChanged) erro
 // tellMaster queues a notice about a container, if there is a master whose business it is.
 func (c *Container) tellMaster(notice *api.Notice) {
 	app := c.App
-	inherited := app.Record.GetSubmission().GetKeepContainers() && !c.Master()
-	if app.Session == nil || app.Finished() || c.ID.Attempt != app.AttemptID() && !inherited {
+	inherited := func() bool { return app.Record.GetSubmission().GetKeepContainers() && !c.Master() }
+	if app.Session == nil || app.Finished() || c.ID.Attempt != app.AttemptID() && !inherited() {
 		return
 	}
 	app.Session.LastNotice++

@@ -3,6 +3,8 @@ package cluster
 import (
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/clew/clew/api"
 )
 
@@ -15,79 +17,6 @@ func (s *State) container(text string) (*Container, error) {
 		return container, nil
 	}
 	return nil, fmt.Errorf("%s is not live", id)
-}
-
-func (s *State) grantContainer(at int64, e *api.ContainerGranted) error {
-	id, err := ParseContainerID(e.GetContainerId())
-	if err != nil {
-		return err
-	}
-	app := s.Apps[id.Attempt.App]
-	if app == nil || app.Session == nil || id != s.NextContainerID(app) {
-		return fmt.Errorf("%s is not the next container of an attempt under way", id)
-	}
-	key, err := s.DemandKey(e.GetDemand())
-	if err != nil {
-		return err
-	}
-	demand := app.Demand(key)
-	if demand == nil || demand.Record.GetCount() == 0 {
-		return fmt.Errorf("%s was not asked for", id)
-	}
-	node, err := s.node(e.GetNodeId())
-	if err != nil {
-		return err
-	}
-	if size, err := s.Names().Vector(e.GetResource()); err != nil || size != demand.Size {
-		return fmt.Errorf("%s is %s, and its demand is for %s", id, Describe(e.GetResource()), Describe(demand.Record.GetResource()))
-	}
-	if !node.Usable() || !s.Counted(demand.Size).FitsIn(node.Free()) {
-		return fmt.Errorf("%s of %s does not fit %s, which is %s with %s free",
-			id, Describe(e.GetResource()), node.ID, node.Record.GetState(), Describe(s.Names().Proto(node.Free())))
-	}
-
-	attempt := app.Attempt()
-	attempt.Containers++
-	app.Record.ContainersGranted++
-	record := &api.Container{
-		Id: e.GetContainerId(), NodeId: string(node.ID), State: containerGranted, Locality: e.GetLocality(),
-		Demand: demand.Record.GetKey(), Resource: demand.Record.GetResource(), Label: demand.Record.GetLabel(),
-		Queue: app.Record.GetQueue(), Ordinal: app.Record.GetContainersGranted(),
-		AskedMs: demand.serve(node), GrantedMs: at, ExpiresMs: at + s.Config.GetGrantExpiryMs(),
-	}
-	container := s.charge(id, record, demand.Size, app, node)
-	if key.Master {
-		if err := attemptLifecycle.move(&attempt.State, attemptAllocated); err != nil {
-			return fmt.Errorf("%s: %w", id, err)
-		}
-		attempt.AllocatedMs, attempt.MasterContainerId, attempt.MasterNodeId = at, record.GetId(), record.GetNodeId()
-		record.Order = node.newOrder()
-	} else {
-		container.tellMaster(&api.Notice{Body: &api.Notice_Granted{Granted: container.Grant()}})
-	}
-	notify(s, Observer.ContainerGranted, container)
-	s.demandChanged(demand)
-	if key.Master {
-		notify(s, Observer.NodeChanged, node)
-	}
-	notify(s, Observer.AppChanged, app)
-	return nil
-}
-
-// charge adds a container to the state, its application and its node together.
-func (s *State) charge(id ContainerID, record *api.Container, size Resources, app *App, node *Node) *Container {
-	container := &Container{ID: id, Record: record, Size: size, App: app, Node: node}
-	s.Containers[id], app.Containers[id], node.Containers[id] = container, container, container
-	app.Allocated, node.Allocated = app.Allocated.Add(size), node.Allocated.Add(size)
-	app.noteNode(node.ID)
-	return container
-}
-
-// Grant describes the container for its master, without the node's URL and the tokens.
-func (c *Container) Grant() *api.Grant {
-	record := c.Record
-	return &api.Grant{ContainerId: record.GetId(), NodeId: record.GetNodeId(), Demand: record.GetDemand(),
-		Resource: record.GetResource(), Task: record.GetTask()}
 }
 
 // progress records a step of a launch. News of one can cross an order to stop, which then stands.
@@ -180,7 +109,7 @@ func (s *State) endContainer(at int64, e *api.ContainerEnded) error {
 	if err != nil {
 		return err
 	}
-	record, app, node := container.Record, container.App, container.Node
+	record, app := container.Record, container.App
 	if at < max(record.GetGrantedMs(), record.GetLocalizingMs(), record.GetRunningMs()) {
 		return fmt.Errorf("%s ends before it began", container.ID)
 	}
@@ -188,10 +117,7 @@ func (s *State) endContainer(at int64, e *api.ContainerEnded) error {
 		return fmt.Errorf("%s: %w", container.ID, err)
 	}
 	record.EndedMs, record.Exit, record.Order = at, e.GetExit(), 0
-	delete(s.Containers, container.ID)
-	delete(app.Containers, container.ID)
-	delete(node.Containers, container.ID)
-	app.Allocated, node.Allocated = app.Allocated.Sub(container.Size), node.Allocated.Sub(container.Size)
+	s.discharge(container)
 
 	Bill(app.Record.Usage, record, at)
 	if Preempted(record) {
@@ -199,13 +125,11 @@ func (s *State) endContainer(at int64, e *api.ContainerEnded) error {
 		notePreemptor(app.Record, record)
 	} else if Failed(record.GetExit()) {
 		if app.Record.ContainersFailed++; app.Record.FirstFailure == nil {
-			app.Record.FirstFailure = record
+			app.Record.FirstFailure = proto.CloneOf(record) // The record itself would keep its container alive.
 		}
 	}
 	if !container.Master() {
-		container.tellMaster(&api.Notice{Body: &api.Notice_Ended{Ended: &api.Completion{
-			ContainerId: record.GetId(), Exit: record.GetExit(), Task: record.GetTask(),
-		}}})
+		container.tellMaster(container.endNotice())
 	} else if attempt := app.Record.Attempts[container.ID.Attempt.Number-1]; attempt.GetEndedMs() == 0 {
 		// Kept here so that the attempt can be judged from the state alone, by any leader.
 		attempt.MasterExit = record.GetExit()
@@ -213,4 +137,16 @@ func (s *State) endContainer(at int64, e *api.ContainerEnded) error {
 	notify(s, Observer.ContainerEnded, container)
 	notify(s, Observer.AppChanged, app)
 	return nil
+}
+
+func (c *Container) endNotice() *api.Notice {
+	parts := &struct {
+		notice api.Notice
+		body   api.Notice_Ended
+		ended  api.Completion
+	}{}
+	ended, record := &parts.ended, c.Record
+	parts.notice.Body, parts.body.Ended = &parts.body, ended
+	ended.ContainerId, ended.Exit, ended.Task = record.GetId(), record.GetExit(), record.GetTask()
+	return &parts.notice
 }

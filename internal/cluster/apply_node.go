@@ -27,7 +27,7 @@ func (s *State) registerNode(at int64, spec *api.NodeSpec) error {
 	id := NodeID(spec.GetId())
 	node := s.Nodes[id]
 	if node == nil {
-		node = &Node{ID: id, Record: &api.Node{}, Containers: map[ContainerID]*Container{}}
+		node = &Node{ID: id, Record: &api.Node{}}
 		s.Nodes[id] = node
 	}
 	record := node.Record

@@ -46,11 +46,6 @@ func (s *State) SortedApps() []*App {
 	return slices.SortedFunc(maps.Values(s.Apps), func(a, b *App) int { return a.ID.Compare(b.ID) })
 }
 
-// Sorted returns containers in the order of their ids.
-func Sorted(containers map[ContainerID]*Container) []*Container {
-	return slices.SortedFunc(maps.Values(containers), func(a, b *Container) int { return a.ID.Compare(b.ID) })
-}
-
 // Clone returns a state that shares nothing with this one, and has no observers.
 func (s *State) Clone() (*State, error) { return Restore(proto.CloneOf(s.Export())) }
 
@@ -67,7 +62,7 @@ func Restore(from *api.State) (*State, error) {
 			return nil, err
 		}
 		id := NodeID(record.GetSpec().GetId())
-		s.Nodes[id] = &Node{ID: id, Record: record, Capacity: capacity, Containers: map[ContainerID]*Container{}}
+		s.Nodes[id] = &Node{ID: id, Record: record, Capacity: capacity}
 	}
 	for _, live := range from.GetApplications() {
 		if err := s.restoreApp(live); err != nil {
@@ -94,8 +89,7 @@ func (s *State) restoreApp(live *api.LiveApplication) error {
 	if err != nil {
 		return err
 	}
-	app := newApp(id, live.GetApplication(), live.GetLaunch())
-	app.Session = live.GetSession()
+	app := &App{ID: id, Record: live.GetApplication(), Launch: live.GetLaunch(), Session: live.GetSession()}
 	for _, record := range live.GetDemands() {
 		demand := &Demand{Record: record, App: app}
 		if demand.Key, err = s.DemandKey(record.GetKey()); err != nil {
@@ -106,8 +100,12 @@ func (s *State) restoreApp(live *api.LiveApplication) error {
 		}
 		app.Demands = append(app.Demands, demand)
 	}
-	for _, node := range live.GetNodeIds() {
-		app.noteNode(NodeID(node))
+	for _, name := range live.GetNodeIds() {
+		node := s.Nodes[NodeID(name)]
+		if node == nil {
+			node = &Node{ID: NodeID(name)} // It is forgotten, and may yet come back.
+		}
+		s.noteNode(app, node)
 	}
 	s.Apps[id] = app
 	return nil
@@ -126,6 +124,6 @@ func (s *State) restoreContainer(record *api.Container) error {
 	if app == nil || node == nil {
 		return fmt.Errorf("%s lacks its application or its node", id)
 	}
-	s.charge(id, record, size, app, node)
+	s.charge(&Container{ID: id, Record: record, Size: size, App: app, Node: node})
 	return nil
 }

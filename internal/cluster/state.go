@@ -28,16 +28,19 @@ type State struct {
 	Containers map[ContainerID]*Container
 	Issued     map[AppID]*api.IssuedId
 
-	observers []Observer
+	observers  []Observer
+	drafted    drafted
+	nodePasses uint64
 }
 
 // Node is a node that has registered, whether or not it is still there.
 type Node struct {
 	ID         NodeID
 	Record     *api.Node
+	Containers []*Container // In no order, which the end of one changes.
+	seenInPass uint64       // See noteNode.
 	Capacity   Resources
 	Allocated  Resources
-	Containers map[ContainerID]*Container
 }
 
 // App is an application that is not closed.
@@ -47,12 +50,12 @@ type App struct {
 	Launch     *api.SealedLaunch
 	Session    *api.Session // Nil between attempts.
 	Demands    []*Demand    // In the order of their keys. A count may be 0.
-	Allocated  Resources
-	Containers map[ContainerID]*Container
+	Containers []*Container // In no order, which the end of one changes.
 
-	// The nodes that have had a container of it, with repeats. Appending is several times cheaper than a set.
-	nodes         []NodeID
-	distinctNodes int // How many there were when repeats were last removed.
+	nodes         []*Node // Those that have had a container of it, with repeats. Some may be forgotten.
+	distinctNodes int     // How many there were when repeats were last removed.
+
+	Allocated Resources
 }
 
 // DemandKey is api.DemandKey as a comparable value.
@@ -65,19 +68,10 @@ type DemandKey struct {
 
 // Demand is a number of like containers that an attempt wants.
 type Demand struct {
-	Key    DemandKey
 	Record *api.Demand
+	App    *App
 	Size   Resources // Of one container, as granted.
-	App    *App
-}
-
-// Container is a grant that has not ended.
-type Container struct {
-	ID     ContainerID
-	Record *api.Container
-	Size   Resources
-	App    *App
-	Node   *Node
+	Key    DemandKey
 }
 
 // New returns the state before the first event.
@@ -174,14 +168,6 @@ func (a *App) Pending() (amount Resources, containers int64) {
 		amount, containers = amount.Add(demand.Size.Times(count)), containers+count
 	}
 	return amount, containers
-}
-
-// Master reports whether the container holds an application's master.
-func (c *Container) Master() bool { return c.Record.GetDemand().GetMaster() }
-
-// Stopping reports whether the container's node has been ordered to stop it.
-func (c *Container) Stopping() bool {
-	return c.Record.GetState() == api.ContainerState_CONTAINER_STATE_STOPPING
 }
 
 // Finished reports whether an application has its final state.

@@ -27,7 +27,7 @@ func unevenCluster(t *testing.T) (*cluster.State, *cluster.App) {
 	for name, capacity := range map[string]cluster.Resources{"big": {8192, 8}, "small": {2048, 8}, "card": {4096, 8, 1}} {
 		size := cluster.Resources{capacity[cluster.Memory], 1}
 		node := &cluster.Node{ID: cluster.NodeID(name + ":1"), Capacity: capacity, Allocated: size}
-		add(name).Containers = map[cluster.ContainerID]*cluster.Container{{}: {Size: size, Node: node}}
+		add(name).Containers = []*cluster.Container{{Size: size, Node: node}}
 	}
 	return state, add("waiter")
 }

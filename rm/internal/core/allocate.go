@@ -39,7 +39,7 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	released, err := checkReleases(app, request.GetRelease())
+	released, err := c.checkReleases(app, request.GetRelease())
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +71,14 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 }
 
 // checkReleases returns the containers to give back that have not ended.
-func checkReleases(app *cluster.App, ids []string) ([]*cluster.Container, error) {
+func (c *Core) checkReleases(app *cluster.App, ids []string) ([]*cluster.Container, error) {
 	var containers []*cluster.Container
 	for _, idText := range ids {
 		id, err := cluster.ParseContainerID(idText)
 		if err != nil {
 			return nil, err
 		}
-		container := app.Containers[id]
+		container := c.state.Containers[id]
 		if id.Attempt.App != app.ID || container != nil && container.Master() {
 			return nil, api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "%s is not a worker of %s, so its master cannot release it", id, app.ID)
 		}

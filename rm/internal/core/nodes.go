@@ -55,7 +55,7 @@ func (c *Core) RegisterNode(request *api.RegisterNodeRequest) (*api.RegisterNode
 		HeartbeatMs: c.heartbeatMs(), ClusterTimestampMs: c.state.Cluster.GetTimestampMs(),
 	}
 	for _, idText := range request.GetContainerIds() {
-		if container, _ := cluster.ParseContainerID(idText); node.Containers[container] == nil {
+		if container, _ := cluster.ParseContainerID(idText); c.state.ContainerOn(node, container) == nil {
 			response.DisownedContainerIds = append(response.DisownedContainerIds, idText)
 		}
 	}

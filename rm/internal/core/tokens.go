@@ -31,8 +31,8 @@ func (c *Core) withTokens(app *cluster.App, stored *api.Grant) *api.Grant {
 	grant.NodeToken = c.key.ForNode(grant.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_MASTER_AT_NODE, Subject: app.Attempt().GetId(),
 	})
-	if id, _ := cluster.ParseContainerID(grant.GetContainerId()); app.Containers[id] != nil {
-		grant.Token = c.grantToken(app.Containers[id])
+	if id, _ := cluster.ParseContainerID(grant.GetContainerId()); c.state.Containers[id] != nil {
+		grant.Token = c.grantToken(c.state.Containers[id])
 	}
 	return grant
 }

@@ -38,7 +38,7 @@ func (c *Core) takeTransition(node *cluster.Node, transition *api.Transition) {
 	actor := nodeActor(node.ID, transition.GetSequence())
 	find := func(idText string) (*cluster.Container, int64) {
 		id, _ := cluster.ParseContainerID(idText)
-		container := node.Containers[id]
+		container := c.state.ContainerOn(node, id)
 		if container == nil {
 			return nil, 0
 		}

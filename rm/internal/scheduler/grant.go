@@ -50,24 +50,13 @@ type granting struct {
 }
 
 func (s *Scheduler) grant(a *ask, n *node) {
-	record, owner := a.demand.Record, a.app
-	parts := &struct { // One allocation in place of three.
-		event   api.Event
-		body    api.Event_ContainerGranted
-		granted api.ContainerGranted
-	}{}
-	granted := &parts.granted
-	granted.ContainerId, granted.NodeId = s.state.NextContainerID(owner.source).String(), string(n.source.ID)
-	granted.Demand, granted.Resource, granted.Locality = record.GetKey(), record.GetResource(), a.localityOf(n)
-	parts.body.ContainerGranted = granted
-	event := &parts.event
-	event.TimeMs, event.Actor, event.Cause, event.Body = s.nowMs, s.actor, api.Cause_CAUSE_SCHEDULING, &parts.body
-
+	event := s.state.DraftGrant(a.demand, n.source, a.localityOf(n))
+	event.TimeMs, event.Actor, event.Cause = s.nowMs, s.actor, api.Cause_CAUSE_SCHEDULING
 	if a.reservesInQueue() {
 		s.release(a.inQueue)
 	}
 	s.grantsLeft--
-	owner.grantedInRun, s.granting = s.run, granting{a, n}
+	a.app.grantedInRun, s.granting = s.run, granting{a, n}
 	s.emit(event)
 	s.granting = granting{}
 }
