@@ -62,7 +62,7 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	}
 
 	c := newContainer(request.id, r)
-	c.need, c.generation = need, request.grant.GetGeneration()
+	c.need, c.size, c.generation = need, request.grant.GetResource(), request.grant.GetGeneration()
 	n.add(c)
 	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Unhurried: true, Transition: encode(&api.Transition{
 		Body: &api.Transition_Localizing_{Localizing: &api.Transition_Localizing{ContainerId: c.id.String(), Task: text.Cut(request.task, maxTaskBytes)}},
@@ -89,11 +89,12 @@ func (n *Node) admit(request *launchRequest) (r record, need cluster.Resources, 
 		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "the token is not the grant of container %s", request.id)
 	}
 	request.grant = grant
-	r = record{User: grant.GetUser(), ExpiresMs: grant.GetExpiresMs()}
+	r = record{User: grant.GetUser(), ExpiresMs: grant.GetExpiresMs(), Master: request.master != nil}
 	if r.Counted.value = grant.GetResource(); grant.GetMemoryOnly() {
 		r.Counted.value = &api.Resource{MemoryMb: grant.GetResource().GetMemoryMb()}
 	}
-	if need, err = n.names.Vector(r.Counted.value); err != nil || !need.FitsIn(n.capacity) {
+	gpus := int64(len(n.options.GPUs)) // They are handed out even under a policy that does not count them.
+	if need, err = n.names.Vector(r.Counted.value); err != nil || !need.FitsIn(n.capacity) || gpus > 0 && grant.GetResource().GetNamed()[GPUResource] > gpus {
 		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "container %s needs %s, and node %s has only %s",
 			request.id, cluster.Describe(grant.GetResource()), n.id, cluster.Describe(n.options.Capacity))
 	}

@@ -36,6 +36,8 @@ type container struct {
 	app       *application     // Nil if it is Unlaunched.
 	account   *account.Account // Who it runs as; nil for the node's own user. Set before its files are localized.
 	need      cluster.Resources
+	size      *api.Resource // As granted. Nil if an earlier node manager accepted it.
+	gpus      []int         // Held while it is forked.
 	phase     phase
 	accepted  *store.Commit // Nil if an earlier node manager accepted it.
 	cancel    context.CancelFunc
@@ -69,11 +71,15 @@ func (n *Node) dispatch() {
 		return
 	}
 	n.waiting = slices.DeleteFunc(n.waiting, func(c *container) bool {
-		if c.phase == waiting && c.need.FitsIn(n.capacity.Sub(n.used)) {
+		if c.phase == waiting && c.account != nil && !n.supervisor.Isolates {
+			n.endNow(c, launchFailure("its node's supervisor is of an earlier release, which would run it as root; restart the node manager when the node has no container"))
+		}
+		if c.phase == waiting && c.need.FitsIn(n.capacity.Sub(n.used)) && n.takeGPUs(c) {
 			n.markForked(c)
 			n.supervisor.Start(supervisor.Command{
 				ID: c.id.String(), Path: c.program.Path, Args: c.program.Args, Env: c.program.Env,
 				Dir: c.workDir(), LogDir: n.logDir(c.id), LogCapBytes: n.options.LogCapBytes,
+				Account: c.account, Limits: n.limitsOf(c.size), GPUs: c.gpus,
 			})
 		}
 		return c.phase != waiting

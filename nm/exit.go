@@ -61,12 +61,18 @@ func (c *container) exitOf(status supervisor.Status, out output) *api.Exit {
 	}
 	var exit *api.Exit
 	switch {
+	case end.ExceededBytes > 0:
+		exit = &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY, Diagnostics: memoryDiagnostics(end, c.Master)}
 	case end.Stopped && c.Stop.value != nil:
 		exit = stoppedExit(c.Stop.value)
 	case end.Stopped:
 		exit = lostExit("it was stopped just as its node manager restarted")
 	case end.StartErrno != 0 && c.program.Path != "":
-		exit = launchFailure(c.program.Explain(end.StartErrno))
+		exit = launchFailure(end.StartError)
+		_ = c.account.Do(func() error { // The explanation quotes the program.
+			exit.Diagnostics = c.program.Explain(end.StartErrno)
+			return nil
+		})
 	case end.StartError != "":
 		exit = launchFailure("its program could not be started: " + end.StartError)
 	case end.Lost && !status.Started.ThisBoot():

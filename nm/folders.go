@@ -2,6 +2,7 @@ package nm
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"net/url"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/nm/internal/account"
 	"github.com/clew/clew/nm/internal/localize"
 	"github.com/clew/clew/nm/internal/store"
 	"github.com/clew/clew/nm/internal/uptime"
@@ -26,6 +28,9 @@ const (
 	logsName       = "userlogs"  // userlogs/APPLICATION/CONTAINER
 )
 
+// sharedName is the folder, beside an application's containers, in which they write if they run as another user.
+const sharedName = "local"
+
 // application is the node's folder for one application. Node.mu guards it.
 type application struct {
 	id         cluster.AppID
@@ -38,6 +43,32 @@ type application struct {
 }
 
 func (c *container) workDir() string { return filepath.Join(c.app.dir, c.id.String()) }
+
+// localDir is where the containers of an application share files.
+func (c *container) localDir() string {
+	if c.account == nil {
+		return c.app.dir
+	}
+	return filepath.Join(c.app.dir, sharedName)
+}
+
+// makeFolders makes a container's working and log folders, which stay the node's until they are filled.
+func (n *Node) makeFolders(c *container) error {
+	for _, dir := range []string{c.workDir(), n.logDir(c.id)} {
+		if err := makeDir(dir); err != nil {
+			return err
+		}
+		for above := filepath.Dir(dir); c.account != nil && above != n.options.DataDir; above = filepath.Dir(above) {
+			if err := os.Chmod(above, account.PassMode); err != nil {
+				return err
+			}
+		}
+	}
+	if c.account == nil {
+		return nil
+	}
+	return errors.Join(makeDir(c.localDir()), os.Lchown(c.localDir(), int(c.account.UID), int(c.account.GID)))
+}
 
 func (n *Node) logDir(id cluster.ContainerID) string {
 	return filepath.Join(n.options.DataDir, logsName, id.Attempt.App.String(), id.String())
@@ -126,7 +157,8 @@ func (n *Node) remove(dir string) {
 		return
 	}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
+		// Root needs no rights, and a user could swap the folder for a link.
+		if entry != nil && entry.IsDir() && os.Geteuid() != 0 {
 			_ = os.Chmod(path, 0o700)
 		}
 		return nil

@@ -16,14 +16,20 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
+	"github.com/clew/clew/nm/internal/cgroup"
+	"github.com/clew/clew/nm/internal/health"
 	"github.com/clew/clew/nm/internal/store"
 	"github.com/clew/clew/nm/internal/supervisor"
 )
+
+// leavePatience is how long an excluded node waits for its containers, beyond the time between TERM and KILL.
+const leavePatience = 15 * time.Second
 
 // Node is a running node manager.
 type Node struct {
@@ -36,6 +42,9 @@ type Node struct {
 	managers  *rpc.Peer
 	tracker   apiconnect.NodeTrackerServiceClient
 	server    *http.Server
+	accounts  accounts
+	cgroup    cgroup.Group // Zero if the node watches its containers instead.
+	health    *health.Monitor
 
 	ctx            context.Context // Ends when the node closes.
 	cancel         context.CancelFunc
@@ -108,6 +117,11 @@ func open(options Options) (*Node, error) {
 	if n.options.DataDir, err = makeDataDir(options.DataDir); err != nil {
 		return nil, err
 	}
+	checks, err := healthChecks(n.options)
+	if err != nil {
+		return nil, err
+	}
+	n.health = health.NewMonitor(checks, options.Logger)
 	path := filepath.Join(n.options.DataDir, storeName)
 	if n.store, err = store.Open(path, options.Logger); errors.Is(err, store.ErrInUse) {
 		return nil, fmt.Errorf("another node manager is using %s; stop it, or choose another folder with --data", options.DataDir)
@@ -120,16 +134,22 @@ func open(options Options) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context) error {
-	if err := n.restore(); err != nil {
-		return err
+	for _, step := range []func() error{n.openAccounts, n.openCgroup, n.restore} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	listener, err := n.listen()
+	port, err := n.listen()
 	if err != nil {
 		return err
 	}
 	n.options.Logger = n.options.Logger.With("node", n.ID())
-	if err := n.startSupervising(ctx); err != nil {
-		_ = listener.Close()
+	listener, err := n.secure(port)
+	if err == nil {
+		err = n.startSupervising(ctx)
+	}
+	if err != nil {
+		_ = port.Close()
 		return err
 	}
 	n.tasks.Go(func() {
@@ -138,6 +158,7 @@ func (n *Node) start(ctx context.Context) error {
 		}
 	})
 	n.tasks.Go(n.expireLogs)
+	n.startChecking(ctx)
 	return n.startSession(ctx)
 }
 
@@ -145,7 +166,8 @@ func (n *Node) start(ctx context.Context) error {
 func (n *Node) ID() string { return string(n.id) }
 
 // Done is closed once the node has stopped: after Close or Shutdown, or by itself
-// when the manager refuses it. In that case its containers go on running.
+// when the manager refuses it. In that case its containers go on running, unless the
+// cluster has excluded the node.
 func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Err returns why the node stopped. It is nil until Done is closed, and after a clean stop.
@@ -168,31 +190,54 @@ func (n *Node) Close() error {
 // What it could not report is reported by the next node manager on the folder.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.stopSession()
+	if err := n.drain(ctx, "its node was shut down"); errors.Is(err, errClosed) {
+		return n.Close()
+	} else if err != nil {
+		return errors.Join(err, n.Close())
+	}
+	return errors.Join(n.unregister(ctx), n.Close())
+}
+
+// drain refuses new containers, stops the others, and waits until their ends are durable.
+func (n *Node) drain(ctx context.Context, why string) error {
 	n.mu.Lock()
 	if n.closed {
 		n.mu.Unlock()
-		return n.Close()
+		return errClosed
 	}
 	n.draining = true
 	containers := slices.Collect(maps.Values(n.containers))
 	for _, c := range containers {
-		n.stop(c, &api.Stop{Reason: api.ExitReason_EXIT_REASON_NODE_LOST, Requester: n.ID(), Diagnostics: "its node was shut down"})
+		n.stop(c, &api.Stop{Reason: api.ExitReason_EXIT_REASON_NODE_LOST, Requester: n.ID(), Diagnostics: why})
 	}
 	n.mu.Unlock()
 	for _, c := range containers {
 		select {
 		case <-c.gone:
-		case <-n.done:
-			return n.err
+		case <-n.ctx.Done():
+			return errClosed
 		case <-ctx.Done():
-			return errors.Join(fmt.Errorf("container %s is still stopping: %w", c.id, ctx.Err()), n.Close())
+			return fmt.Errorf("container %s is still stopping: %w", c.id, ctx.Err())
 		}
 	}
-	return errors.Join(n.unregister(ctx), n.Close())
+	return nil
+}
+
+// leaveCluster stops the containers of a node that is excluded, since the manager runs their work elsewhere.
+func (n *Node) leaveCluster(refusal error) error {
+	ctx, cancel := context.WithTimeout(n.ctx, n.options.KillGrace+leavePatience)
+	defer cancel()
+	if err := n.drain(ctx, "its node was excluded from the cluster"); err != nil {
+		return errors.Join(refusal, err)
+	}
+	return fmt.Errorf("node %s is out of the cluster, and has stopped its containers: %w", n.id, refusal)
 }
 
 func (n *Node) close(cause error) {
 	n.closeOnce.Do(func() {
+		if api.KindOf(cause) == api.ErrorKind_ERROR_KIND_NODE_EXCLUDED {
+			cause = n.leaveCluster(cause)
+		}
 		n.mu.Lock()
 		n.closed = true
 		client, idle, apps := n.supervisor, n.forked == 0, slices.Collect(maps.Values(n.apps))
@@ -209,6 +254,9 @@ func (n *Node) close(cause error) {
 		n.managers.Close()
 		if client != nil && idle {
 			client.AwaitExit()
+		}
+		if !n.cgroup.IsZero() {
+			cgroup.Close()
 		}
 		n.err = errors.Join(cause, n.store.Close())
 		close(n.done)

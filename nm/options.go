@@ -48,6 +48,16 @@ type Options struct {
 	// Version is shown in the list of nodes.
 	Version string
 
+	// TLSCert and TLSKey are PEM files. With them the port speaks HTTPS.
+	TLSCert, TLSKey string
+
+	Limits Limits
+	Users  Users
+	// GPUs are the indices, as nvidia-smi counts, of those in Capacity's GPUResource. They default to the first ones.
+	GPUs          []int
+	Disk          DiskCheck
+	HealthScripts []HealthScript
+
 	// EnvWhitelist names the variables of this process that containers get. Nil means YARN's list.
 	EnvWhitelist []string
 	// KillGrace is the time between TERM and KILL, by default 2 s.
@@ -81,6 +91,9 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	self, err := os.Executable()
 	if err != nil {
+		return o, err
+	}
+	if o.GPUs, err = o.offeredGPUs(); err != nil {
 		return o, err
 	}
 	if o.EnvWhitelist == nil {

@@ -33,17 +33,36 @@ func (n *Node) prepare(ctx context.Context, c *container, request launchRequest)
 	}
 }
 
-func (n *Node) stage(ctx context.Context, c *container, request launchRequest) (launch.Program, error) {
-	site := launch.Site{WorkDir: c.workDir(), LogDir: n.logDir(c.id)}
-	for _, dir := range []string{site.WorkDir, site.LogDir} {
-		if err := makeDir(dir); err != nil {
-			return launch.Program{}, err
-		}
+func (n *Node) stage(ctx context.Context, c *container, request launchRequest) (program launch.Program, err error) {
+	if c.account, err = n.accounts.of(c.User); err != nil {
+		return program, err
 	}
-	if err := linkFiles(ctx, c.app.files, request.spec.GetFiles(), site.WorkDir); err != nil {
+	if err := n.makeFolders(c); err != nil {
+		return program, err
+	}
+	if err := linkFiles(ctx, c.app.files, request.spec.GetFiles(), c.workDir()); err != nil {
+		return program, err
+	}
+	if err := c.account.Give(c.workDir()); err != nil {
+		return program, err
+	}
+	err = c.account.Do(func() (err error) {
+		program, err = n.equip(c, request)
+		return err
+	})
+	return program, err
+}
+
+// equip writes a container's own files and finds its program, with the container's rights.
+func (n *Node) equip(c *container, request launchRequest) (launch.Program, error) {
+	site := launch.Site{WorkDir: c.workDir(), LogDir: n.logDir(c.id)}
+	err := checkReach(c.account, site.WorkDir, "give the node another --data")
+	if err == nil && request.spec.GetBuiltin() {
+		err = checkReach(c.account, n.options.Executable, "install clew elsewhere")
+	}
+	if err != nil {
 		return launch.Program{}, err
 	}
-
 	site.Defaults = map[string]string{"HOME": site.WorkDir}
 	if len(request.spec.GetShell()) > 0 {
 		site.Defaults["MALLOC_ARENA_MAX"] = "4" // As in YARN, for the sake of JVMs.
@@ -52,9 +71,10 @@ func (n *Node) stage(ctx context.Context, c *container, request launchRequest) (
 	host, port, _ := net.SplitHostPort(n.ID())
 	site.Fixed = map[string]string{
 		"CONTAINER_ID": c.id.String(), "NM_HOST": host, "NM_PORT": port, "NM_HTTP_PORT": port,
-		"LOCAL_DIRS": c.app.dir, "LOCAL_USER_DIRS": filepath.Dir(filepath.Dir(c.app.dir)) + "/", "LOG_DIRS": site.LogDir,
+		"LOCAL_DIRS": c.localDir(), "LOCAL_USER_DIRS": filepath.Dir(filepath.Dir(c.app.dir)) + "/", "LOG_DIRS": site.LogDir,
 		"USER": request.grant.GetUser(), "LOGNAME": request.grant.GetUser(),
 	}
+	n.hideGPUs(site.Fixed)
 	if traceparent := request.grant.GetTraceparent(); traceparent != "" {
 		site.Fixed["TRACEPARENT"] = traceparent
 	}

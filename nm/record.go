@@ -17,6 +17,7 @@ type record struct {
 	Counted    stored[api.Resource, *api.Resource]
 	ExpiresMs  int64
 	Unlaunched bool `json:",omitempty"` // It ended before any launch was accepted.
+	Master     bool `json:",omitempty"`
 	Running    bool `json:",omitempty"` // That has been reported.
 	Stop       stored[api.Stop, *api.Stop]
 	Exit       stored[api.Exit, *api.Exit]

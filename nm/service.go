@@ -47,6 +47,8 @@ func (n *Node) unready() string {
 		return "the node is not in touch with a manager"
 	case n.store.Err() != nil:
 		return "the node cannot write to its data folder"
+	case n.unhealthy() != "":
+		return "the node is unhealthy"
 	}
 	return ""
 }

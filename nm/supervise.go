@@ -95,9 +95,12 @@ func (n *Node) attach(ctx context.Context) (*supervisor.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := make(map[string]bool, len(statuses))
+	gpus := make(map[string][]int, len(statuses))
 	for _, status := range statuses {
-		known[status.ID] = true
+		gpus[status.ID] = status.GPUs
+	}
+	if !client.Isolates {
+		n.options.Logger.Warn("the supervisor is of an earlier release, and limits nothing; restart the node manager when the node has no container")
 	}
 	n.mu.Lock()
 	if n.closed {
@@ -108,7 +111,8 @@ func (n *Node) attach(ctx context.Context) (*supervisor.Client, error) {
 	}
 	n.supervisor = client
 	for id, c := range n.containers {
-		if c.phase == forked && !known[id.String()] {
+		var known bool
+		if c.gpus, known = gpus[id.String()]; c.phase == forked && !known {
 			n.endUnknown(c)
 		} else if c.Stop.value != nil {
 			client.Stop(id.String(), n.options.KillGrace)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,3 +76,6 @@ func takeFileRights(uid, gid int, groups []uint32) error {
 	}
 	return nil
 }
+
+// ForkIntoCgroup has a child born in the v2 cgroup whose folder is open as fd.
+func ForkIntoCgroup(attr *syscall.SysProcAttr, fd int) { attr.UseCgroupFD, attr.CgroupFD = true, fd }

@@ -5,6 +5,7 @@ package kernel
 import (
 	"errors"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -14,3 +15,4 @@ func BecomeSubreaper() error          { return errors.ErrUnsupported }
 func HasOrphans() bool                { return true }
 
 func WithFileRights(_, _ uint32, _ []uint32, _ func() error) error { return errors.ErrUnsupported }
+func ForkIntoCgroup(*syscall.SysProcAttr, int)                     {}

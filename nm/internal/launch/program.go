@@ -47,7 +47,7 @@ func executable(name, path string) error {
 		return fmt.Errorf("program %.200q: %w", name, errors.Unwrap(err))
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("program %.200q is not a file", name)
-	case unix.Access(path, unix.X_OK) != nil:
+	case unix.Faccessat(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS) != nil:
 		return fmt.Errorf("program %.200q is not executable: chmod +x it", name)
 	}
 	return nil

@@ -23,7 +23,8 @@ const (
 // Client is a node manager's connection to its supervisor. Start, Stop and
 // Forget never block; if the connection breaks, the next Attach tells what took effect.
 type Client struct {
-	Pid      int // The supervisor's.
+	Pid      int  // The supervisor's.
+	Isolates bool // It obeys a command's account and limits.
 	conn     net.Conn
 	decoder  *gob.Decoder
 	requests *sender[request]
@@ -152,7 +153,7 @@ func greet(ctx context.Context, conn net.Conn) (*Client, []Status, error) {
 		_ = conn.Close()
 		return nil, nil, err
 	}
-	c.Pid = h.Pid
+	c.Pid, c.Isolates = h.Pid, h.Isolates
 	go c.requests.run(gob.NewEncoder(conn))
 	return c, h.Containers, nil
 }

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"log"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -18,26 +17,34 @@ type container struct {
 	adopted   bool // Forked by an earlier supervisor, so not a descendant of this one.
 	rootEnded bool
 	termSent  bool
-	killAt    time.Time      // Set by a stop, or by the end of the first process.
+	killAt    time.Time      // Set once it is ending.
 	members   map[int]uint64 // Start ticks by pid, as of the last sweep.
 	outcome   Exit           // Becomes Exit when the last process is gone.
 	capFailed bool
+	meter     meter
+	groupCPU  time.Duration
 }
+
+// ending reports whether the container's processes are to be ended.
+func (c *container) ending() bool { return c.rootEnded || c.Stopped || c.Exceeded }
 
 func (s *server) start(command *Command) {
 	if s.containers[command.ID] != nil {
 		return
 	}
 	c := &container{record: record{
-		Status: Status{ID: command.ID, Started: uptime.Now()},
+		Status: Status{ID: command.ID, Started: uptime.Now(), GPUs: command.GPUs},
 		Mark:   s.markPrefix + command.ID,
-		Dir:    command.Dir, LogDir: command.LogDir, LogCapBytes: command.LogCapBytes,
+		Dir:    command.Dir, LogDir: command.LogDir, LogCapBytes: command.LogCapBytes, Limits: command.Limits,
 	}}
+	if !c.Limits.Parent.IsZero() {
+		c.Group = c.Limits.Parent.Child(c.ID)
+	}
 	s.containers[c.ID] = c
-	s.live++
+	s.add(c)
 	// Saved before the fork, so that a successor finds the process by its mark.
 	s.journal.save(&c.record, s.containers)
-	pid, err := s.fork(command, c.Mark)
+	pid, err := s.fork(command, c)
 	if err != nil {
 		c.outcome.StartError = err.Error()
 		if pathErr := new(fs.PathError); !errors.As(err, &pathErr) {
@@ -52,29 +59,10 @@ func (s *server) start(command *Command) {
 	s.publish(c)
 }
 
-func (s *server) fork(command *Command, mark string) (pid int, err error) {
-	files := []uintptr{s.devNull.Fd()}
-	for _, name := range []string{logfile.Stdout, logfile.Stderr} {
-		path := filepath.Join(command.LogDir, name)
-		fd, err := syscall.Open(path, syscall.O_CREAT|syscall.O_WRONLY|syscall.O_APPEND|syscall.O_CLOEXEC, 0o600)
-		if err != nil {
-			return 0, &fs.PathError{Op: "create", Path: path, Err: err}
-		}
-		defer func() { _ = syscall.Close(fd) }()
-		files = append(files, uintptr(fd))
-	}
-	return syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
-		Dir:   command.Dir,
-		Env:   append([]string{MarkVariable + "=" + mark}, command.Env...),
-		Files: files,
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
-}
-
 func (s *server) stop(id string, grace time.Duration) {
 	s.reap() // One that has just ended by itself keeps its own result.
 	c := s.containers[id]
-	if c == nil || c.Exit != nil || c.rootEnded || c.Stopped {
+	if c == nil || c.Exit != nil || c.ending() {
 		return
 	}
 	c.Stopped, c.Grace, c.killAt = true, grace, time.Now().Add(grace)
@@ -100,7 +88,7 @@ func (s *server) reap() {
 			continue
 		}
 		c.outcome.CPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-		c.outcome.PeakMemoryBytes = max(c.outcome.PeakMemoryBytes, int64(usage.Maxrss)<<10) //nolint:unconvert // 32 bits on some processors.
+		c.meter.largestBytes = max(c.meter.largestBytes, int64(usage.Maxrss)<<10) //nolint:unconvert // 32 bits on some processors.
 		if pid == c.Pid && !c.rootEnded {
 			if status.Signaled() {
 				c.outcome.Signal = status.Signal()
@@ -135,6 +123,8 @@ func (s *server) finish(c *container) {
 	if c.Exit != nil {
 		return
 	}
+	c.settleUsage()
+	s.removeGroup(c)
 	exit := c.outcome
 	exit.At, exit.Stopped = uptime.Now(), c.Stopped
 	if !c.Started.ThisBoot() {
@@ -158,8 +148,8 @@ func (s *server) adopt(r record) {
 	if c.Exit != nil {
 		return
 	}
-	s.live++
-	if c.Stopped {
+	s.add(c)
+	if c.ending() {
 		c.killAt, s.sweepDue = time.Now().Add(c.Grace), true
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"log"
 	"os"
 	"time"
+
+	"github.com/clew/clew/nm/internal/cgroup"
 )
 
 // journalSlack is how many superseded records the journal may hold before it is rewritten.
@@ -21,6 +23,9 @@ type record struct {
 	Mark        string // The value of MarkVariable in its environment.
 	Dir, LogDir string
 	LogCapBytes int64
+	Limits      Limits
+	Group       cgroup.Group
+	Exceeded    bool // It has passed its limit on memory.
 	Stopped     bool
 	Grace       time.Duration
 	Forgotten   bool

@@ -17,6 +17,7 @@ const MarkVariable = "CLEW_PROCESS_MARK"
 type process struct {
 	pid, parent, session int
 	startTicks           uint64
+	residentBytes        int64
 	zombie               bool
 }
 
@@ -36,14 +37,16 @@ func readProcess(pid int) (process, bool) {
 func parseStat(pid int, line []byte) (process, bool) {
 	// The name comes first, in brackets, and may hold anything.
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
-	const state, parent, session, threads, startTime = 0, 1, 3, 17, 19
-	if len(fields) <= startTime {
+	const state, parent, session, threads, startTime, resident = 0, 1, 3, 17, 19, 21
+	if len(fields) <= resident {
 		return process{}, false
 	}
 	p := process{pid: pid, zombie: fields[state] == "Z" && fields[threads] == "1"}
 	p.parent, _ = strconv.Atoi(fields[parent])
 	p.session, _ = strconv.Atoi(fields[session])
 	p.startTicks, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	pages, _ := strconv.ParseInt(fields[resident], 10, 64)
+	p.residentBytes = pages * int64(os.Getpagesize())
 	return p, true
 }
 

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/clew/clew/nm/internal/account"
+	"github.com/clew/clew/nm/internal/cgroup"
 	"github.com/clew/clew/nm/internal/uptime"
 )
 
@@ -41,6 +43,19 @@ type Command struct {
 	Dir         string
 	LogDir      string // Must exist. Receives stdout and stderr.
 	LogCapBytes int64  // 0 is no cap.
+	// Account is who it runs as. The supervisor gives it LogDir.
+	Account *account.Account
+	Limits  Limits
+	GPUs    []int // Only remembered, for the next node manager.
+}
+
+// Limits say what a container may use.
+type Limits struct {
+	// Parent is the node's cgroup. Without one, the supervisor watches the container's memory and leaves its CPU alone.
+	Parent cgroup.Group
+	// All holds for the node's containers together.
+	All, Own    cgroup.Limits
+	SampleEvery time.Duration
 }
 
 // Status is what the supervisor knows of a container.
@@ -48,6 +63,7 @@ type Status struct {
 	ID      string
 	Pid     int // 0 if it is not known to have run.
 	Started uptime.Instant
+	GPUs    []int
 	Exit    *Exit // Nil while any of its processes lives.
 }
 
@@ -62,8 +78,9 @@ type Exit struct {
 	Lost       bool
 	StartError string
 	StartErrno syscall.Errno // Set when the fork or exec itself failed.
-	// PeakMemoryBytes is the resident peak of the largest process. The kernel
-	// starts that count at the supervisor's own size.
+	// ExceededBytes is the limit on memory, if the container was killed for passing it.
+	ExceededBytes int64
+	// PeakMemoryBytes is the most that its processes held together, as far as is known.
 	PeakMemoryBytes int64
 	CPU             time.Duration
 }
@@ -73,6 +90,7 @@ type hello struct {
 	Version    int
 	Pid        int
 	Containers []Status
+	Isolates   bool // An earlier release's supervisor drops a command's account and limits.
 }
 
 // request carries one of its fields.

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/clew/clew/nm/internal/cgroup"
 )
 
 // While containers run, the supervisor looks at their logs each slowTick. It
@@ -22,8 +24,9 @@ const (
 // server is the supervisor's state. Only the goroutine in serve touches it.
 type server struct {
 	containers map[string]*container
-	children   map[int]*container // By pid: first processes, and orphans that a sweep traced.
-	live       int                // Containers without an Exit.
+	children   map[int]*container   // By pid: first processes, and orphans that a sweep traced.
+	live       int                  // Containers without an Exit.
+	inGroup    map[cgroup.Group]int // How many of those are in each node's cgroup.
 	journal    journal
 	manager    *peer
 	markPrefix string
@@ -54,6 +57,7 @@ func newServer(dir string, hasOrphans func() bool) (*server, error) {
 	s := &server{
 		containers: map[string]*container{},
 		children:   map[int]*container{},
+		inGroup:    map[cgroup.Group]int{},
 		journal:    journal{path: filepath.Join(dir, journalName)},
 		markPrefix: rand.Text() + "/",
 		devNull:    devNull,
@@ -132,7 +136,7 @@ func (s *server) attach(conn net.Conn, requests chan<- peerRequest) {
 	s.detach()
 	p := &peer{conn: conn, updates: newSender[Status]()}
 	s.manager = p
-	greeting := hello{Version: formatVersion, Pid: os.Getpid()}
+	greeting := hello{Version: formatVersion, Pid: os.Getpid(), Isolates: true}
 	for _, c := range s.containers {
 		greeting.Containers = append(greeting.Containers, c.Status)
 	}
@@ -194,6 +198,7 @@ func (s *server) tick() {
 			continue
 		}
 		s.busy = c.trimLogs() || s.busy
-		s.sweepDue = s.sweepDue || c.rootEnded || c.Stopped && now.After(c.killAt)
+		s.sampleIfDue(c, now)
+		s.sweepDue = s.sweepDue || c.rootEnded || !c.killAt.IsZero() && now.After(c.killAt)
 	}
 }

@@ -15,8 +15,8 @@ const unkillableWait = 10 * time.Second
 // sweep reads the process table once, signals the trees that are due, and
 // finishes each container that has no process left.
 //
-// It only ever signals a descendant of this supervisor, or, for an adopted
-// container, a descendant of a process with that container's identity or mark.
+// It only ever signals a descendant of this supervisor, a member of a container's cgroup or,
+// for an adopted container, a descendant of a process with that container's identity or mark.
 func (s *server) sweep() {
 	s.sweepDue, s.sweepAgain = false, false
 	all, err := listProcesses()
@@ -44,9 +44,15 @@ func (s *server) sweepContainer(c *container, tree []process, now time.Time) {
 	for _, p := range tree {
 		c.members[p.pid] = p.startTicks
 	}
-	if !c.rootEnded && !c.Stopped {
+	// A sample that is nearly due is taken now, so that all come to share one sweep.
+	if !c.ending() && c.Group.IsZero() && c.meter.due.Sub(now) <= c.Limits.SampleEvery/2 {
+		s.sampleTree(c, tree, now)
+	}
+	if !c.ending() {
 		return
 	}
+	// The cgroup also knows of those that were forked since the listing.
+	alive := len(tree) > 0 || !c.Group.IsZero() && len(c.Group.Processes()) > 0
 	if c.Stopped && !c.termSent {
 		c.termSent = true
 		for _, p := range tree {
@@ -55,12 +61,13 @@ func (s *server) sweepContainer(c *container, tree []process, now time.Time) {
 	}
 	overdue := now.Sub(c.killAt)
 	if overdue >= 0 {
+		c.Group.Kill()
 		for _, p := range tree {
 			p.signal(syscall.SIGKILL)
 		}
-		s.sweepAgain = s.sweepAgain || len(tree) > 0 && overdue < unkillableWait
+		s.sweepAgain = s.sweepAgain || alive && overdue < unkillableWait
 	}
-	if c.rootEnded && (len(tree) == 0 || overdue > unkillableWait) {
+	if c.rootEnded && (!alive || overdue > unkillableWait) {
 		s.finish(c)
 	}
 }
@@ -92,6 +99,16 @@ func (s *server) traceTrees(all []process) map[*container][]process {
 		}
 	}
 
+	inGroup := s.groupMembers()
+	for _, p := range all {
+		if c := inGroup[p.pid]; c != nil {
+			claim(c, p)
+			if p.parent == self {
+				s.children[p.pid] = c
+			}
+		}
+	}
+
 	for _, p := range byParent[self] {
 		if c, known := s.ownerOfChild(p); known {
 			claim(c, p)
@@ -105,7 +122,7 @@ func (s *server) traceTrees(all []process) map[*container][]process {
 
 	adopted := map[string]*container{}
 	for _, c := range s.containers {
-		if c.adopted && c.Exit == nil && (c.rootEnded || c.Stopped) {
+		if c.adopted && c.Exit == nil && (c.ending() || c.Group.IsZero()) {
 			adopted[c.Mark] = c
 		}
 	}
@@ -121,6 +138,20 @@ func (s *server) traceTrees(all []process) map[*container][]process {
 		}
 	}
 	return trees
+}
+
+// groupMembers returns, by pid, the processes in the cgroups of the containers that are ending. It is
+// called after the listing, so a pid that is in both is a member or a process that has gone.
+func (s *server) groupMembers() map[int]*container {
+	members := map[int]*container{}
+	for _, c := range s.containers {
+		if c.Exit == nil && c.ending() && !c.Group.IsZero() {
+			for _, pid := range c.Group.Processes() {
+				members[pid] = c
+			}
+		}
+	}
+	return members
 }
 
 func (c *container) knows(p process) bool {
