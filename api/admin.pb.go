@@ -109,6 +109,291 @@ func (x *RefreshQueuesResponse) GetWarnings() []string {
 	return nil
 }
 
+type RefreshNodesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Nodes that may no longer serve first finish their work.
+	Graceful bool `protobuf:"varint,1,opt,name=graceful,proto3" json:"graceful,omitempty"`
+	// How long they get, unless the exclude file says. A negative time has no end. Unset takes the configuration's.
+	TimeoutMs *int64 `protobuf:"varint,2,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
+	// The exclude file's timeouts do not apply.
+	IgnoreHostTimeouts bool `protobuf:"varint,3,opt,name=ignore_host_timeouts,json=ignoreHostTimeouts,proto3" json:"ignore_host_timeouts,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *RefreshNodesRequest) Reset() {
+	*x = RefreshNodesRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefreshNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefreshNodesRequest) ProtoMessage() {}
+
+func (x *RefreshNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefreshNodesRequest.ProtoReflect.Descriptor instead.
+func (*RefreshNodesRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RefreshNodesRequest) GetGraceful() bool {
+	if x != nil {
+		return x.Graceful
+	}
+	return false
+}
+
+func (x *RefreshNodesRequest) GetTimeoutMs() int64 {
+	if x != nil && x.TimeoutMs != nil {
+		return *x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *RefreshNodesRequest) GetIgnoreHostTimeouts() bool {
+	if x != nil {
+		return x.IgnoreHostTimeouts
+	}
+	return false
+}
+
+type RefreshNodesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A line for each node whose state or deadline changed.
+	Changes       []string `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefreshNodesResponse) Reset() {
+	*x = RefreshNodesResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefreshNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefreshNodesResponse) ProtoMessage() {}
+
+func (x *RefreshNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefreshNodesResponse.ProtoReflect.Descriptor instead.
+func (*RefreshNodesResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RefreshNodesResponse) GetChanges() []string {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *RefreshNodesResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type HandOverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The manager_id of the standby that should lead, or empty for any. If that is the leader, nothing happens.
+	SuccessorId   string `protobuf:"bytes,1,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverRequest) Reset() {
+	*x = HandOverRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverRequest) ProtoMessage() {}
+
+func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
+func (*HandOverRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HandOverRequest) GetSuccessorId() string {
+	if x != nil {
+		return x.SuccessorId
+	}
+	return ""
+}
+
+type HandOverResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverResponse) Reset() {
+	*x = HandOverResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverResponse) ProtoMessage() {}
+
+func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
+func (*HandOverResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+type RaiseFeatureLevelRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseFeatureLevelRequest) Reset() {
+	*x = RaiseFeatureLevelRequest{}
+	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseFeatureLevelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseFeatureLevelRequest) ProtoMessage() {}
+
+func (x *RaiseFeatureLevelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseFeatureLevelRequest.ProtoReflect.Descriptor instead.
+func (*RaiseFeatureLevelRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RaiseFeatureLevelRequest) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+type RaiseFeatureLevelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PreviousLevel uint32                 `protobuf:"varint,1,opt,name=previous_level,json=previousLevel,proto3" json:"previous_level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseFeatureLevelResponse) Reset() {
+	*x = RaiseFeatureLevelResponse{}
+	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseFeatureLevelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseFeatureLevelResponse) ProtoMessage() {}
+
+func (x *RaiseFeatureLevelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseFeatureLevelResponse.ProtoReflect.Descriptor instead.
+func (*RaiseFeatureLevelResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RaiseFeatureLevelResponse) GetPreviousLevel() uint32 {
+	if x != nil {
+		return x.PreviousLevel
+	}
+	return 0
+}
+
 type GetServiceStateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -117,7 +402,7 @@ type GetServiceStateRequest struct {
 
 func (x *GetServiceStateRequest) Reset() {
 	*x = GetServiceStateRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[2]
+	mi := &file_clew_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -129,7 +414,7 @@ func (x *GetServiceStateRequest) String() string {
 func (*GetServiceStateRequest) ProtoMessage() {}
 
 func (x *GetServiceStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[2]
+	mi := &file_clew_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -142,7 +427,7 @@ func (x *GetServiceStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServiceStateRequest.ProtoReflect.Descriptor instead.
 func (*GetServiceStateRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 type GetServiceStateResponse struct {
@@ -150,14 +435,21 @@ type GetServiceStateResponse struct {
 	// This manager leads.
 	Active bool `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
 	// Why it takes no writes now, if it does not.
-	NotReady      string `protobuf:"bytes,2,opt,name=not_ready,json=notReady,proto3" json:"not_ready,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NotReady  string `protobuf:"bytes,2,opt,name=not_ready,json=notReady,proto3" json:"not_ready,omitempty"`
+	ManagerId string `protobuf:"bytes,3,opt,name=manager_id,json=managerId,proto3" json:"manager_id,omitempty"`
+	Version   string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// On a standby, the other manager that it last saw commit. Empty while it knows of none.
+	LeaderUrl string `protobuf:"bytes,5,opt,name=leader_url,json=leaderUrl,proto3" json:"leader_url,omitempty"`
+	// The log's level as far as this manager has read, and the highest that its build knows.
+	FeatureLevel       uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	NewestFeatureLevel uint32 `protobuf:"varint,7,opt,name=newest_feature_level,json=newestFeatureLevel,proto3" json:"newest_feature_level,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *GetServiceStateResponse) Reset() {
 	*x = GetServiceStateResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[3]
+	mi := &file_clew_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -169,7 +461,7 @@ func (x *GetServiceStateResponse) String() string {
 func (*GetServiceStateResponse) ProtoMessage() {}
 
 func (x *GetServiceStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[3]
+	mi := &file_clew_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -182,7 +474,7 @@ func (x *GetServiceStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServiceStateResponse.ProtoReflect.Descriptor instead.
 func (*GetServiceStateResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetServiceStateResponse) GetActive() bool {
@@ -199,6 +491,41 @@ func (x *GetServiceStateResponse) GetNotReady() string {
 	return ""
 }
 
+func (x *GetServiceStateResponse) GetManagerId() string {
+	if x != nil {
+		return x.ManagerId
+	}
+	return ""
+}
+
+func (x *GetServiceStateResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetServiceStateResponse) GetLeaderUrl() string {
+	if x != nil {
+		return x.LeaderUrl
+	}
+	return ""
+}
+
+func (x *GetServiceStateResponse) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
+}
+
+func (x *GetServiceStateResponse) GetNewestFeatureLevel() uint32 {
+	if x != nil {
+		return x.NewestFeatureLevel
+	}
+	return 0
+}
+
 type DescribeLogRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -207,7 +534,7 @@ type DescribeLogRequest struct {
 
 func (x *DescribeLogRequest) Reset() {
 	*x = DescribeLogRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	mi := &file_clew_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -219,7 +546,7 @@ func (x *DescribeLogRequest) String() string {
 func (*DescribeLogRequest) ProtoMessage() {}
 
 func (x *DescribeLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[4]
+	mi := &file_clew_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -232,7 +559,7 @@ func (x *DescribeLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeLogRequest.ProtoReflect.Descriptor instead.
 func (*DescribeLogRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 type DescribeLogResponse struct {
@@ -248,7 +575,7 @@ type DescribeLogResponse struct {
 
 func (x *DescribeLogResponse) Reset() {
 	*x = DescribeLogResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	mi := &file_clew_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +587,7 @@ func (x *DescribeLogResponse) String() string {
 func (*DescribeLogResponse) ProtoMessage() {}
 
 func (x *DescribeLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[5]
+	mi := &file_clew_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +600,7 @@ func (x *DescribeLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeLogResponse.ProtoReflect.Descriptor instead.
 func (*DescribeLogResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DescribeLogResponse) GetName() string {
@@ -310,7 +637,7 @@ type ReadRecordsRequest struct {
 
 func (x *ReadRecordsRequest) Reset() {
 	*x = ReadRecordsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	mi := &file_clew_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -322,7 +649,7 @@ func (x *ReadRecordsRequest) String() string {
 func (*ReadRecordsRequest) ProtoMessage() {}
 
 func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[6]
+	mi := &file_clew_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -335,7 +662,7 @@ func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadRecordsRequest) GetOffset() int64 {
@@ -372,7 +699,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	mi := &file_clew_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +711,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[7]
+	mi := &file_clew_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +724,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Record) GetOffset() int64 {
@@ -435,7 +762,7 @@ type ReadRecordsResponse struct {
 
 func (x *ReadRecordsResponse) Reset() {
 	*x = ReadRecordsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[8]
+	mi := &file_clew_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +774,7 @@ func (x *ReadRecordsResponse) String() string {
 func (*ReadRecordsResponse) ProtoMessage() {}
 
 func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[8]
+	mi := &file_clew_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +787,7 @@ func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReadRecordsResponse) GetRecords() []*Record {
@@ -492,7 +819,7 @@ type ListUploadsRequest struct {
 
 func (x *ListUploadsRequest) Reset() {
 	*x = ListUploadsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[9]
+	mi := &file_clew_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +831,7 @@ func (x *ListUploadsRequest) String() string {
 func (*ListUploadsRequest) ProtoMessage() {}
 
 func (x *ListUploadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[9]
+	mi := &file_clew_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +844,7 @@ func (x *ListUploadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUploadsRequest.ProtoReflect.Descriptor instead.
 func (*ListUploadsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 type ListUploadsResponse struct {
@@ -530,7 +857,7 @@ type ListUploadsResponse struct {
 
 func (x *ListUploadsResponse) Reset() {
 	*x = ListUploadsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[10]
+	mi := &file_clew_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +869,7 @@ func (x *ListUploadsResponse) String() string {
 func (*ListUploadsResponse) ProtoMessage() {}
 
 func (x *ListUploadsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[10]
+	mi := &file_clew_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +882,7 @@ func (x *ListUploadsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUploadsResponse.ProtoReflect.Descriptor instead.
 func (*ListUploadsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListUploadsResponse) GetDigests() []string {
@@ -577,7 +904,7 @@ type ExportTracesRequest struct {
 
 func (x *ExportTracesRequest) Reset() {
 	*x = ExportTracesRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[11]
+	mi := &file_clew_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +916,7 @@ func (x *ExportTracesRequest) String() string {
 func (*ExportTracesRequest) ProtoMessage() {}
 
 func (x *ExportTracesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[11]
+	mi := &file_clew_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +929,7 @@ func (x *ExportTracesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportTracesRequest.ProtoReflect.Descriptor instead.
 func (*ExportTracesRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExportTracesRequest) GetSinceMs() int64 {
@@ -640,7 +967,7 @@ type ExportTracesResponse struct {
 
 func (x *ExportTracesResponse) Reset() {
 	*x = ExportTracesResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[12]
+	mi := &file_clew_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +979,7 @@ func (x *ExportTracesResponse) String() string {
 func (*ExportTracesResponse) ProtoMessage() {}
 
 func (x *ExportTracesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[12]
+	mi := &file_clew_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +992,7 @@ func (x *ExportTracesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportTracesResponse.ProtoReflect.Descriptor instead.
 func (*ExportTracesResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_clew_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExportTracesResponse) GetApplications() int64 {
@@ -704,11 +1031,34 @@ const file_clew_v1_admin_proto_rawDesc = "" +
 	"\x14RefreshQueuesRequest\"M\n" +
 	"\x15RefreshQueuesResponse\x12\x18\n" +
 	"\achanges\x18\x01 \x03(\tR\achanges\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\x18\n" +
-	"\x16GetServiceStateRequest\"N\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\x96\x01\n" +
+	"\x13RefreshNodesRequest\x12\x1a\n" +
+	"\bgraceful\x18\x01 \x01(\bR\bgraceful\x12\"\n" +
+	"\n" +
+	"timeout_ms\x18\x02 \x01(\x03H\x00R\ttimeoutMs\x88\x01\x01\x120\n" +
+	"\x14ignore_host_timeouts\x18\x03 \x01(\bR\x12ignoreHostTimeoutsB\r\n" +
+	"\v_timeout_ms\"L\n" +
+	"\x14RefreshNodesResponse\x12\x18\n" +
+	"\achanges\x18\x01 \x03(\tR\achanges\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"4\n" +
+	"\x0fHandOverRequest\x12!\n" +
+	"\fsuccessor_id\x18\x01 \x01(\tR\vsuccessorId\"\x12\n" +
+	"\x10HandOverResponse\"0\n" +
+	"\x18RaiseFeatureLevelRequest\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"B\n" +
+	"\x19RaiseFeatureLevelResponse\x12%\n" +
+	"\x0eprevious_level\x18\x01 \x01(\rR\rpreviousLevel\"\x18\n" +
+	"\x16GetServiceStateRequest\"\xfd\x01\n" +
 	"\x17GetServiceStateResponse\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\bR\x06active\x12\x1b\n" +
-	"\tnot_ready\x18\x02 \x01(\tR\bnotReady\"\x14\n" +
+	"\tnot_ready\x18\x02 \x01(\tR\bnotReady\x12\x1d\n" +
+	"\n" +
+	"manager_id\x18\x03 \x01(\tR\tmanagerId\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x1d\n" +
+	"\n" +
+	"leader_url\x18\x05 \x01(\tR\tleaderUrl\x12#\n" +
+	"\rfeature_level\x18\x06 \x01(\rR\ffeatureLevel\x120\n" +
+	"\x14newest_feature_level\x18\a \x01(\rR\x12newestFeatureLevel\"\x14\n" +
 	"\x12DescribeLogRequest\"`\n" +
 	"\x13DescribeLogResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -740,10 +1090,13 @@ const file_clew_v1_admin_proto_rawDesc = "" +
 	"\fapplications\x18\x01 \x01(\x03R\fapplications\x12\x14\n" +
 	"\x05spans\x18\x02 \x01(\x03R\x05spans\x12#\n" +
 	"\rrefused_spans\x18\x03 \x01(\x03R\frefusedSpans\x12&\n" +
-	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken2\xdf\x03\n" +
+	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken2\xc9\x05\n" +
 	"\fAdminService\x12N\n" +
-	"\rRefreshQueues\x12\x1d.clew.v1.RefreshQueuesRequest\x1a\x1e.clew.v1.RefreshQueuesResponse\x12T\n" +
-	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12K\n" +
+	"\rRefreshQueues\x12\x1d.clew.v1.RefreshQueuesRequest\x1a\x1e.clew.v1.RefreshQueuesResponse\x12K\n" +
+	"\fRefreshNodes\x12\x1c.clew.v1.RefreshNodesRequest\x1a\x1d.clew.v1.RefreshNodesResponse\x12T\n" +
+	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12?\n" +
+	"\bHandOver\x12\x18.clew.v1.HandOverRequest\x1a\x19.clew.v1.HandOverResponse\x12Z\n" +
+	"\x11RaiseFeatureLevel\x12!.clew.v1.RaiseFeatureLevelRequest\x1a\".clew.v1.RaiseFeatureLevelResponse\x12K\n" +
 	"\fExportTraces\x12\x1c.clew.v1.ExportTracesRequest\x1a\x1d.clew.v1.ExportTracesResponse\x12H\n" +
 	"\vDescribeLog\x12\x1b.clew.v1.DescribeLogRequest\x1a\x1c.clew.v1.DescribeLogResponse\x12H\n" +
 	"\vReadRecords\x12\x1b.clew.v1.ReadRecordsRequest\x1a\x1c.clew.v1.ReadRecordsResponse\x12H\n" +
@@ -761,38 +1114,50 @@ func file_clew_v1_admin_proto_rawDescGZIP() []byte {
 	return file_clew_v1_admin_proto_rawDescData
 }
 
-var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_clew_v1_admin_proto_goTypes = []any{
-	(*RefreshQueuesRequest)(nil),    // 0: clew.v1.RefreshQueuesRequest
-	(*RefreshQueuesResponse)(nil),   // 1: clew.v1.RefreshQueuesResponse
-	(*GetServiceStateRequest)(nil),  // 2: clew.v1.GetServiceStateRequest
-	(*GetServiceStateResponse)(nil), // 3: clew.v1.GetServiceStateResponse
-	(*DescribeLogRequest)(nil),      // 4: clew.v1.DescribeLogRequest
-	(*DescribeLogResponse)(nil),     // 5: clew.v1.DescribeLogResponse
-	(*ReadRecordsRequest)(nil),      // 6: clew.v1.ReadRecordsRequest
-	(*Record)(nil),                  // 7: clew.v1.Record
-	(*ReadRecordsResponse)(nil),     // 8: clew.v1.ReadRecordsResponse
-	(*ListUploadsRequest)(nil),      // 9: clew.v1.ListUploadsRequest
-	(*ListUploadsResponse)(nil),     // 10: clew.v1.ListUploadsResponse
-	(*ExportTracesRequest)(nil),     // 11: clew.v1.ExportTracesRequest
-	(*ExportTracesResponse)(nil),    // 12: clew.v1.ExportTracesResponse
+	(*RefreshQueuesRequest)(nil),      // 0: clew.v1.RefreshQueuesRequest
+	(*RefreshQueuesResponse)(nil),     // 1: clew.v1.RefreshQueuesResponse
+	(*RefreshNodesRequest)(nil),       // 2: clew.v1.RefreshNodesRequest
+	(*RefreshNodesResponse)(nil),      // 3: clew.v1.RefreshNodesResponse
+	(*HandOverRequest)(nil),           // 4: clew.v1.HandOverRequest
+	(*HandOverResponse)(nil),          // 5: clew.v1.HandOverResponse
+	(*RaiseFeatureLevelRequest)(nil),  // 6: clew.v1.RaiseFeatureLevelRequest
+	(*RaiseFeatureLevelResponse)(nil), // 7: clew.v1.RaiseFeatureLevelResponse
+	(*GetServiceStateRequest)(nil),    // 8: clew.v1.GetServiceStateRequest
+	(*GetServiceStateResponse)(nil),   // 9: clew.v1.GetServiceStateResponse
+	(*DescribeLogRequest)(nil),        // 10: clew.v1.DescribeLogRequest
+	(*DescribeLogResponse)(nil),       // 11: clew.v1.DescribeLogResponse
+	(*ReadRecordsRequest)(nil),        // 12: clew.v1.ReadRecordsRequest
+	(*Record)(nil),                    // 13: clew.v1.Record
+	(*ReadRecordsResponse)(nil),       // 14: clew.v1.ReadRecordsResponse
+	(*ListUploadsRequest)(nil),        // 15: clew.v1.ListUploadsRequest
+	(*ListUploadsResponse)(nil),       // 16: clew.v1.ListUploadsResponse
+	(*ExportTracesRequest)(nil),       // 17: clew.v1.ExportTracesRequest
+	(*ExportTracesResponse)(nil),      // 18: clew.v1.ExportTracesResponse
 }
 var file_clew_v1_admin_proto_depIdxs = []int32{
-	7,  // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
+	13, // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
 	0,  // 1: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
-	2,  // 2: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
-	11, // 3: clew.v1.AdminService.ExportTraces:input_type -> clew.v1.ExportTracesRequest
-	4,  // 4: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
-	6,  // 5: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
-	9,  // 6: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
-	1,  // 7: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
-	3,  // 8: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
-	12, // 9: clew.v1.AdminService.ExportTraces:output_type -> clew.v1.ExportTracesResponse
-	5,  // 10: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
-	8,  // 11: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
-	10, // 12: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
-	7,  // [7:13] is the sub-list for method output_type
-	1,  // [1:7] is the sub-list for method input_type
+	2,  // 2: clew.v1.AdminService.RefreshNodes:input_type -> clew.v1.RefreshNodesRequest
+	8,  // 3: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
+	4,  // 4: clew.v1.AdminService.HandOver:input_type -> clew.v1.HandOverRequest
+	6,  // 5: clew.v1.AdminService.RaiseFeatureLevel:input_type -> clew.v1.RaiseFeatureLevelRequest
+	17, // 6: clew.v1.AdminService.ExportTraces:input_type -> clew.v1.ExportTracesRequest
+	10, // 7: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
+	12, // 8: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
+	15, // 9: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
+	1,  // 10: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
+	3,  // 11: clew.v1.AdminService.RefreshNodes:output_type -> clew.v1.RefreshNodesResponse
+	9,  // 12: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
+	5,  // 13: clew.v1.AdminService.HandOver:output_type -> clew.v1.HandOverResponse
+	7,  // 14: clew.v1.AdminService.RaiseFeatureLevel:output_type -> clew.v1.RaiseFeatureLevelResponse
+	18, // 15: clew.v1.AdminService.ExportTraces:output_type -> clew.v1.ExportTracesResponse
+	11, // 16: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
+	14, // 17: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
+	16, // 18: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
+	10, // [10:19] is the sub-list for method output_type
+	1,  // [1:10] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name
@@ -803,13 +1168,14 @@ func file_clew_v1_admin_proto_init() {
 	if File_clew_v1_admin_proto != nil {
 		return
 	}
+	file_clew_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_admin_proto_rawDesc), len(file_clew_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

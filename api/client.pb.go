@@ -855,7 +855,9 @@ type NodeReport struct {
 	Allocated  *Resource              `protobuf:"bytes,2,opt,name=allocated,proto3" json:"allocated,omitempty"`
 	Containers int32                  `protobuf:"varint,3,opt,name=containers,proto3" json:"containers,omitempty"`
 	// 0 if this manager has not heard from it.
-	LastHeardMs   int64 `protobuf:"varint,4,opt,name=last_heard_ms,json=lastHeardMs,proto3" json:"last_heard_ms,omitempty"`
+	LastHeardMs int64 `protobuf:"varint,4,opt,name=last_heard_ms,json=lastHeardMs,proto3" json:"last_heard_ms,omitempty"`
+	// How long ago that was, by the manager's clock.
+	SilentMs      int64 `protobuf:"varint,5,opt,name=silent_ms,json=silentMs,proto3" json:"silent_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -914,6 +916,13 @@ func (x *NodeReport) GetContainers() int32 {
 func (x *NodeReport) GetLastHeardMs() int64 {
 	if x != nil {
 		return x.LastHeardMs
+	}
+	return 0
+}
+
+func (x *NodeReport) GetSilentMs() int64 {
+	if x != nil {
+		return x.SilentMs
 	}
 	return 0
 }
@@ -1231,7 +1240,7 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\r.clew.v1.WaitR\x04wait\x12)\n" +
 	"\aholders\x18\x03 \x03(\v2\x0f.clew.v1.HolderR\aholders\x12\x14\n" +
 	"\x05lines\x18\x04 \x03(\tR\x05lines\"\x12\n" +
-	"\x10ListNodesRequest\"\xa4\x01\n" +
+	"\x10ListNodesRequest\"\xc1\x01\n" +
 	"\n" +
 	"NodeReport\x12!\n" +
 	"\x04node\x18\x01 \x01(\v2\r.clew.v1.NodeR\x04node\x12/\n" +
@@ -1239,7 +1248,8 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\n" +
 	"containers\x18\x03 \x01(\x05R\n" +
 	"containers\x12\"\n" +
-	"\rlast_heard_ms\x18\x04 \x01(\x03R\vlastHeardMs\"B\n" +
+	"\rlast_heard_ms\x18\x04 \x01(\x03R\vlastHeardMs\x12\x1b\n" +
+	"\tsilent_ms\x18\x05 \x01(\x03R\bsilentMs\"B\n" +
 	"\x11ListNodesResponse\x12-\n" +
 	"\areports\x18\x01 \x03(\v2\x13.clew.v1.NodeReportR\areports\"\x13\n" +
 	"\x11ListQueuesRequest\"B\n" +

@@ -302,6 +302,10 @@ type Event struct {
 	//	*Event_NodeLeft
 	//	*Event_NodeCleaned
 	//	*Event_NodeForgotten
+	//	*Event_NodeHealthChanged
+	//	*Event_NodeListsChanged
+	//	*Event_NodeDecommissioning
+	//	*Event_NodeRecommissioned
 	//	*Event_ClusterCreated
 	//	*Event_LeaderElected
 	//	*Event_ConfigChunk
@@ -310,6 +314,8 @@ type Event struct {
 	//	*Event_SnapshotWritten
 	//	*Event_LogRestored
 	//	*Event_TracesExported
+	//	*Event_LeaderResigned
+	//	*Event_FeatureLevelRaised
 	Body          isEvent_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -616,6 +622,42 @@ func (x *Event) GetNodeForgotten() *NodeForgotten {
 	return nil
 }
 
+func (x *Event) GetNodeHealthChanged() *NodeHealthChanged {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeHealthChanged); ok {
+			return x.NodeHealthChanged
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeListsChanged() *NodeListsChanged {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeListsChanged); ok {
+			return x.NodeListsChanged
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeDecommissioning() *NodeDecommissioning {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeDecommissioning); ok {
+			return x.NodeDecommissioning
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeRecommissioned() *NodeRecommissioned {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeRecommissioned); ok {
+			return x.NodeRecommissioned
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetClusterCreated() *ClusterCreated {
 	if x != nil {
 		if x, ok := x.Body.(*Event_ClusterCreated); ok {
@@ -683,6 +725,24 @@ func (x *Event) GetTracesExported() *TracesExported {
 	if x != nil {
 		if x, ok := x.Body.(*Event_TracesExported); ok {
 			return x.TracesExported
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetLeaderResigned() *LeaderResigned {
+	if x != nil {
+		if x, ok := x.Body.(*Event_LeaderResigned); ok {
+			return x.LeaderResigned
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetFeatureLevelRaised() *FeatureLevelRaised {
+	if x != nil {
+		if x, ok := x.Body.(*Event_FeatureLevelRaised); ok {
+			return x.FeatureLevelRaised
 		}
 	}
 	return nil
@@ -800,6 +860,22 @@ type Event_NodeForgotten struct {
 	NodeForgotten *NodeForgotten `protobuf:"bytes,43,opt,name=node_forgotten,json=nodeForgotten,proto3,oneof"`
 }
 
+type Event_NodeHealthChanged struct {
+	NodeHealthChanged *NodeHealthChanged `protobuf:"bytes,44,opt,name=node_health_changed,json=nodeHealthChanged,proto3,oneof"`
+}
+
+type Event_NodeListsChanged struct {
+	NodeListsChanged *NodeListsChanged `protobuf:"bytes,45,opt,name=node_lists_changed,json=nodeListsChanged,proto3,oneof"`
+}
+
+type Event_NodeDecommissioning struct {
+	NodeDecommissioning *NodeDecommissioning `protobuf:"bytes,46,opt,name=node_decommissioning,json=nodeDecommissioning,proto3,oneof"`
+}
+
+type Event_NodeRecommissioned struct {
+	NodeRecommissioned *NodeRecommissioned `protobuf:"bytes,47,opt,name=node_recommissioned,json=nodeRecommissioned,proto3,oneof"`
+}
+
 type Event_ClusterCreated struct {
 	ClusterCreated *ClusterCreated `protobuf:"bytes,50,opt,name=cluster_created,json=clusterCreated,proto3,oneof"`
 }
@@ -830,6 +906,14 @@ type Event_LogRestored struct {
 
 type Event_TracesExported struct {
 	TracesExported *TracesExported `protobuf:"bytes,57,opt,name=traces_exported,json=tracesExported,proto3,oneof"`
+}
+
+type Event_LeaderResigned struct {
+	LeaderResigned *LeaderResigned `protobuf:"bytes,58,opt,name=leader_resigned,json=leaderResigned,proto3,oneof"`
+}
+
+type Event_FeatureLevelRaised struct {
+	FeatureLevelRaised *FeatureLevelRaised `protobuf:"bytes,59,opt,name=feature_level_raised,json=featureLevelRaised,proto3,oneof"`
 }
 
 func (*Event_ContainerGranted) isEvent_Body() {}
@@ -886,6 +970,14 @@ func (*Event_NodeCleaned) isEvent_Body() {}
 
 func (*Event_NodeForgotten) isEvent_Body() {}
 
+func (*Event_NodeHealthChanged) isEvent_Body() {}
+
+func (*Event_NodeListsChanged) isEvent_Body() {}
+
+func (*Event_NodeDecommissioning) isEvent_Body() {}
+
+func (*Event_NodeRecommissioned) isEvent_Body() {}
+
 func (*Event_ClusterCreated) isEvent_Body() {}
 
 func (*Event_LeaderElected) isEvent_Body() {}
@@ -901,6 +993,10 @@ func (*Event_SnapshotWritten) isEvent_Body() {}
 func (*Event_LogRestored) isEvent_Body() {}
 
 func (*Event_TracesExported) isEvent_Body() {}
+
+func (*Event_LeaderResigned) isEvent_Body() {}
+
+func (*Event_FeatureLevelRaised) isEvent_Body() {}
 
 // ClusterCreated is the first event of every log.
 type ClusterCreated struct {
@@ -1015,6 +1111,97 @@ func (x *LeaderElected) GetEpoch() uint32 {
 	return 0
 }
 
+// LeaderResigned is a leader's last decision. A standby takes over at once.
+type LeaderResigned struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The manager_id of the one that should, or empty.
+	SuccessorId   string `protobuf:"bytes,1,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaderResigned) Reset() {
+	*x = LeaderResigned{}
+	mi := &file_clew_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaderResigned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaderResigned) ProtoMessage() {}
+
+func (x *LeaderResigned) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaderResigned.ProtoReflect.Descriptor instead.
+func (*LeaderResigned) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LeaderResigned) GetSuccessorId() string {
+	if x != nil {
+		return x.SuccessorId
+	}
+	return ""
+}
+
+// FeatureLevelRaised allows the events of a higher level from here on. A build that lacks it stops here.
+type FeatureLevelRaised struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FeatureLevelRaised) Reset() {
+	*x = FeatureLevelRaised{}
+	mi := &file_clew_v1_event_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FeatureLevelRaised) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FeatureLevelRaised) ProtoMessage() {}
+
+func (x *FeatureLevelRaised) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FeatureLevelRaised.ProtoReflect.Descriptor instead.
+func (*FeatureLevelRaised) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *FeatureLevelRaised) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // LogRestored says that the log was put back to the commit before this one, and that whatever had
 // followed it is lost. The ends of the nodes, containers and applications that were live follow.
 type LogRestored struct {
@@ -1027,7 +1214,7 @@ type LogRestored struct {
 
 func (x *LogRestored) Reset() {
 	*x = LogRestored{}
-	mi := &file_clew_v1_event_proto_msgTypes[5]
+	mi := &file_clew_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1226,7 @@ func (x *LogRestored) String() string {
 func (*LogRestored) ProtoMessage() {}
 
 func (x *LogRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[5]
+	mi := &file_clew_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1239,7 @@ func (x *LogRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogRestored.ProtoReflect.Descriptor instead.
 func (*LogRestored) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LogRestored) GetLastApplication() int32 {
@@ -1074,7 +1261,7 @@ type ConfigChunk struct {
 
 func (x *ConfigChunk) Reset() {
 	*x = ConfigChunk{}
-	mi := &file_clew_v1_event_proto_msgTypes[6]
+	mi := &file_clew_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1273,7 @@ func (x *ConfigChunk) String() string {
 func (*ConfigChunk) ProtoMessage() {}
 
 func (x *ConfigChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[6]
+	mi := &file_clew_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1286,7 @@ func (x *ConfigChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigChunk.ProtoReflect.Descriptor instead.
 func (*ConfigChunk) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ConfigChunk) GetOffset() int64 {
@@ -1128,7 +1315,7 @@ type ConfigChanged struct {
 
 func (x *ConfigChanged) Reset() {
 	*x = ConfigChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[7]
+	mi := &file_clew_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1327,7 @@ func (x *ConfigChanged) String() string {
 func (*ConfigChanged) ProtoMessage() {}
 
 func (x *ConfigChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[7]
+	mi := &file_clew_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1340,7 @@ func (x *ConfigChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigChanged.ProtoReflect.Descriptor instead.
 func (*ConfigChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ConfigChanged) GetConfig() *Config {
@@ -1182,7 +1369,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_clew_v1_event_proto_msgTypes[8]
+	mi := &file_clew_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1381,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[8]
+	mi := &file_clew_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1394,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SnapshotChunk) GetOffset() int64 {
@@ -1236,7 +1423,7 @@ type SnapshotWritten struct {
 
 func (x *SnapshotWritten) Reset() {
 	*x = SnapshotWritten{}
-	mi := &file_clew_v1_event_proto_msgTypes[9]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1435,7 @@ func (x *SnapshotWritten) String() string {
 func (*SnapshotWritten) ProtoMessage() {}
 
 func (x *SnapshotWritten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[9]
+	mi := &file_clew_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1448,7 @@ func (x *SnapshotWritten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotWritten.ProtoReflect.Descriptor instead.
 func (*SnapshotWritten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SnapshotWritten) GetFirstSlot() uint64 {
@@ -1289,7 +1476,7 @@ type TracesExported struct {
 
 func (x *TracesExported) Reset() {
 	*x = TracesExported{}
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1488,7 @@ func (x *TracesExported) String() string {
 func (*TracesExported) ProtoMessage() {}
 
 func (x *TracesExported) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[10]
+	mi := &file_clew_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1314,7 +1501,7 @@ func (x *TracesExported) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TracesExported.ProtoReflect.Descriptor instead.
 func (*TracesExported) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TracesExported) GetThroughSlot() uint64 {
@@ -1333,7 +1520,7 @@ type NodeRegistered struct {
 
 func (x *NodeRegistered) Reset() {
 	*x = NodeRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1532,7 @@ func (x *NodeRegistered) String() string {
 func (*NodeRegistered) ProtoMessage() {}
 
 func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[11]
+	mi := &file_clew_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1545,7 @@ func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRegistered.ProtoReflect.Descriptor instead.
 func (*NodeRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeRegistered) GetSpec() *NodeSpec {
@@ -1380,7 +1567,7 @@ type NodeLeft struct {
 
 func (x *NodeLeft) Reset() {
 	*x = NodeLeft{}
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1579,7 @@ func (x *NodeLeft) String() string {
 func (*NodeLeft) ProtoMessage() {}
 
 func (x *NodeLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[12]
+	mi := &file_clew_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1592,7 @@ func (x *NodeLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeft.ProtoReflect.Descriptor instead.
 func (*NodeLeft) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeLeft) GetNodeId() string {
@@ -1429,6 +1616,204 @@ func (x *NodeLeft) GetDiagnostics() string {
 	return ""
 }
 
+// NodeHealthChanged makes a node UNHEALTHY or RUNNING, unless it is DECOMMISSIONING.
+type NodeHealthChanged struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// Empty if it is healthy.
+	Report        string `protobuf:"bytes,2,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeHealthChanged) Reset() {
+	*x = NodeHealthChanged{}
+	mi := &file_clew_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeHealthChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeHealthChanged) ProtoMessage() {}
+
+func (x *NodeHealthChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeHealthChanged.ProtoReflect.Descriptor instead.
+func (*NodeHealthChanged) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *NodeHealthChanged) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *NodeHealthChanged) GetReport() string {
+	if x != nil {
+		return x.Report
+	}
+	return ""
+}
+
+// NodeListsChanged replaces the lists. What that means for each node follows.
+type NodeListsChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lists         *NodeLists             `protobuf:"bytes,1,opt,name=lists,proto3" json:"lists,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeListsChanged) Reset() {
+	*x = NodeListsChanged{}
+	mi := &file_clew_v1_event_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeListsChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeListsChanged) ProtoMessage() {}
+
+func (x *NodeListsChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeListsChanged.ProtoReflect.Descriptor instead.
+func (*NodeListsChanged) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *NodeListsChanged) GetLists() *NodeLists {
+	if x != nil {
+		return x.Lists
+	}
+	return nil
+}
+
+// NodeDecommissioning begins a graceful decommission, or moves its deadline. A NodeLeft ends it.
+type NodeDecommissioning struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// 0 means never.
+	DeadlineMs    int64 `protobuf:"varint,2,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeDecommissioning) Reset() {
+	*x = NodeDecommissioning{}
+	mi := &file_clew_v1_event_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeDecommissioning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeDecommissioning) ProtoMessage() {}
+
+func (x *NodeDecommissioning) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeDecommissioning.ProtoReflect.Descriptor instead.
+func (*NodeDecommissioning) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *NodeDecommissioning) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *NodeDecommissioning) GetDeadlineMs() int64 {
+	if x != nil {
+		return x.DeadlineMs
+	}
+	return 0
+}
+
+// NodeRecommissioned calls off a graceful decommission.
+type NodeRecommissioned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRecommissioned) Reset() {
+	*x = NodeRecommissioned{}
+	mi := &file_clew_v1_event_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRecommissioned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRecommissioned) ProtoMessage() {}
+
+func (x *NodeRecommissioned) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRecommissioned.ProtoReflect.Descriptor instead.
+func (*NodeRecommissioned) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NodeRecommissioned) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
 // NodeCleaned says that a node has removed an application's folder, and keeps only its logs.
 type NodeCleaned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1440,7 +1825,7 @@ type NodeCleaned struct {
 
 func (x *NodeCleaned) Reset() {
 	*x = NodeCleaned{}
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1837,7 @@ func (x *NodeCleaned) String() string {
 func (*NodeCleaned) ProtoMessage() {}
 
 func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[13]
+	mi := &file_clew_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1850,7 @@ func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCleaned.ProtoReflect.Descriptor instead.
 func (*NodeCleaned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NodeCleaned) GetNodeId() string {
@@ -1492,7 +1877,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1889,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[14]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1902,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeForgotten) GetNodeId() string {
@@ -1537,7 +1922,7 @@ type ApplicationIdIssued struct {
 
 func (x *ApplicationIdIssued) Reset() {
 	*x = ApplicationIdIssued{}
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1934,7 @@ func (x *ApplicationIdIssued) String() string {
 func (*ApplicationIdIssued) ProtoMessage() {}
 
 func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[15]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1947,7 @@ func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdIssued.ProtoReflect.Descriptor instead.
 func (*ApplicationIdIssued) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplicationIdIssued) GetApplicationId() string {
@@ -1588,7 +1973,7 @@ type ApplicationIdExpired struct {
 
 func (x *ApplicationIdExpired) Reset() {
 	*x = ApplicationIdExpired{}
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1985,7 @@ func (x *ApplicationIdExpired) String() string {
 func (*ApplicationIdExpired) ProtoMessage() {}
 
 func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[16]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1998,7 @@ func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdExpired.ProtoReflect.Descriptor instead.
 func (*ApplicationIdExpired) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApplicationIdExpired) GetApplicationId() string {
@@ -1648,7 +2033,7 @@ type ApplicationSubmitted struct {
 
 func (x *ApplicationSubmitted) Reset() {
 	*x = ApplicationSubmitted{}
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +2045,7 @@ func (x *ApplicationSubmitted) String() string {
 func (*ApplicationSubmitted) ProtoMessage() {}
 
 func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[17]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +2058,7 @@ func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmitted.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmitted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ApplicationSubmitted) GetSubmission() *Submission {
@@ -1777,7 +2162,7 @@ type ApplicationMoved struct {
 
 func (x *ApplicationMoved) Reset() {
 	*x = ApplicationMoved{}
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +2174,7 @@ func (x *ApplicationMoved) String() string {
 func (*ApplicationMoved) ProtoMessage() {}
 
 func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[18]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +2187,7 @@ func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationMoved.ProtoReflect.Descriptor instead.
 func (*ApplicationMoved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ApplicationMoved) GetApplicationId() string {
@@ -1830,7 +2215,7 @@ type ApplicationUpdated struct {
 
 func (x *ApplicationUpdated) Reset() {
 	*x = ApplicationUpdated{}
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +2227,7 @@ func (x *ApplicationUpdated) String() string {
 func (*ApplicationUpdated) ProtoMessage() {}
 
 func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +2240,7 @@ func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdated.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdated) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ApplicationUpdated) GetApplicationId() string {
@@ -1890,7 +2275,7 @@ type WaitChanged struct {
 
 func (x *WaitChanged) Reset() {
 	*x = WaitChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2287,7 @@ func (x *WaitChanged) String() string {
 func (*WaitChanged) ProtoMessage() {}
 
 func (x *WaitChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2300,7 @@ func (x *WaitChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitChanged.ProtoReflect.Descriptor instead.
 func (*WaitChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WaitChanged) GetApplicationId() string {
@@ -1945,7 +2330,7 @@ type ApplicationFinished struct {
 
 func (x *ApplicationFinished) Reset() {
 	*x = ApplicationFinished{}
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2342,7 @@ func (x *ApplicationFinished) String() string {
 func (*ApplicationFinished) ProtoMessage() {}
 
 func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2355,7 @@ func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationFinished.ProtoReflect.Descriptor instead.
 func (*ApplicationFinished) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ApplicationFinished) GetApplicationId() string {
@@ -2012,7 +2397,7 @@ type ApplicationClosed struct {
 
 func (x *ApplicationClosed) Reset() {
 	*x = ApplicationClosed{}
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2024,7 +2409,7 @@ func (x *ApplicationClosed) String() string {
 func (*ApplicationClosed) ProtoMessage() {}
 
 func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2037,7 +2422,7 @@ func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationClosed.ProtoReflect.Descriptor instead.
 func (*ApplicationClosed) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ApplicationClosed) GetApplicationId() string {
@@ -2059,7 +2444,7 @@ type AttemptStarted struct {
 
 func (x *AttemptStarted) Reset() {
 	*x = AttemptStarted{}
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2456,7 @@ func (x *AttemptStarted) String() string {
 func (*AttemptStarted) ProtoMessage() {}
 
 func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2469,7 @@ func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptStarted.ProtoReflect.Descriptor instead.
 func (*AttemptStarted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AttemptStarted) GetAttemptId() string {
@@ -2120,7 +2505,7 @@ type MasterRegistered struct {
 
 func (x *MasterRegistered) Reset() {
 	*x = MasterRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2517,7 @@ func (x *MasterRegistered) String() string {
 func (*MasterRegistered) ProtoMessage() {}
 
 func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2530,7 @@ func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterRegistered.ProtoReflect.Descriptor instead.
 func (*MasterRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *MasterRegistered) GetAttemptId() string {
@@ -2189,7 +2574,7 @@ type AskChanged struct {
 
 func (x *AskChanged) Reset() {
 	*x = AskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2586,7 @@ func (x *AskChanged) String() string {
 func (*AskChanged) ProtoMessage() {}
 
 func (x *AskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2599,7 @@ func (x *AskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskChanged.ProtoReflect.Descriptor instead.
 func (*AskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AskChanged) GetAttemptId() string {
@@ -2249,7 +2634,7 @@ type BlacklistChanged struct {
 
 func (x *BlacklistChanged) Reset() {
 	*x = BlacklistChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2646,7 @@ func (x *BlacklistChanged) String() string {
 func (*BlacklistChanged) ProtoMessage() {}
 
 func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2659,7 @@ func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlacklistChanged.ProtoReflect.Descriptor instead.
 func (*BlacklistChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *BlacklistChanged) GetAttemptId() string {
@@ -2308,7 +2693,7 @@ type TaskChanged struct {
 
 func (x *TaskChanged) Reset() {
 	*x = TaskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2320,7 +2705,7 @@ func (x *TaskChanged) String() string {
 func (*TaskChanged) ProtoMessage() {}
 
 func (x *TaskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2333,7 +2718,7 @@ func (x *TaskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChanged.ProtoReflect.Descriptor instead.
 func (*TaskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TaskChanged) GetAttemptId() string {
@@ -2363,7 +2748,7 @@ type MasterSynced struct {
 
 func (x *MasterSynced) Reset() {
 	*x = MasterSynced{}
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2375,7 +2760,7 @@ func (x *MasterSynced) String() string {
 func (*MasterSynced) ProtoMessage() {}
 
 func (x *MasterSynced) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2388,7 +2773,7 @@ func (x *MasterSynced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterSynced.ProtoReflect.Descriptor instead.
 func (*MasterSynced) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *MasterSynced) GetAttemptId() string {
@@ -2432,7 +2817,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2829,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2842,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -2501,7 +2886,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2898,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2911,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -2578,7 +2963,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +2975,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2603,7 +2988,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -2653,7 +3038,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +3050,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +3063,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -2712,7 +3097,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2724,7 +3109,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2737,7 +3122,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -2765,7 +3150,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2777,7 +3162,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2790,7 +3175,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -2824,7 +3209,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +3221,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +3234,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -2877,7 +3262,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2889,7 +3274,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2902,7 +3287,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -2938,7 +3323,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2950,7 +3335,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2963,7 +3348,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -2998,7 +3383,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x05Actor\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xa0\x14\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xf1\x17\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -3031,7 +3416,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x0fnode_registered\x18( \x01(\v2\x17.clew.v1.NodeRegisteredH\x00R\x0enodeRegistered\x120\n" +
 	"\tnode_left\x18) \x01(\v2\x11.clew.v1.NodeLeftH\x00R\bnodeLeft\x129\n" +
 	"\fnode_cleaned\x18* \x01(\v2\x14.clew.v1.NodeCleanedH\x00R\vnodeCleaned\x12?\n" +
-	"\x0enode_forgotten\x18+ \x01(\v2\x16.clew.v1.NodeForgottenH\x00R\rnodeForgotten\x12B\n" +
+	"\x0enode_forgotten\x18+ \x01(\v2\x16.clew.v1.NodeForgottenH\x00R\rnodeForgotten\x12L\n" +
+	"\x13node_health_changed\x18, \x01(\v2\x1a.clew.v1.NodeHealthChangedH\x00R\x11nodeHealthChanged\x12I\n" +
+	"\x12node_lists_changed\x18- \x01(\v2\x19.clew.v1.NodeListsChangedH\x00R\x10nodeListsChanged\x12Q\n" +
+	"\x14node_decommissioning\x18. \x01(\v2\x1c.clew.v1.NodeDecommissioningH\x00R\x13nodeDecommissioning\x12N\n" +
+	"\x13node_recommissioned\x18/ \x01(\v2\x1b.clew.v1.NodeRecommissionedH\x00R\x12nodeRecommissioned\x12B\n" +
 	"\x0fcluster_created\x182 \x01(\v2\x17.clew.v1.ClusterCreatedH\x00R\x0eclusterCreated\x12?\n" +
 	"\x0eleader_elected\x183 \x01(\v2\x16.clew.v1.LeaderElectedH\x00R\rleaderElected\x129\n" +
 	"\fconfig_chunk\x184 \x01(\v2\x14.clew.v1.ConfigChunkH\x00R\vconfigChunk\x12?\n" +
@@ -3039,7 +3428,9 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x0esnapshot_chunk\x186 \x01(\v2\x16.clew.v1.SnapshotChunkH\x00R\rsnapshotChunk\x12E\n" +
 	"\x10snapshot_written\x187 \x01(\v2\x18.clew.v1.SnapshotWrittenH\x00R\x0fsnapshotWritten\x129\n" +
 	"\flog_restored\x188 \x01(\v2\x14.clew.v1.LogRestoredH\x00R\vlogRestored\x12B\n" +
-	"\x0ftraces_exported\x189 \x01(\v2\x17.clew.v1.TracesExportedH\x00R\x0etracesExportedB\x06\n" +
+	"\x0ftraces_exported\x189 \x01(\v2\x17.clew.v1.TracesExportedH\x00R\x0etracesExported\x12B\n" +
+	"\x0fleader_resigned\x18: \x01(\v2\x17.clew.v1.LeaderResignedH\x00R\x0eleaderResigned\x12O\n" +
+	"\x14feature_level_raised\x18; \x01(\v2\x1b.clew.v1.FeatureLevelRaisedH\x00R\x12featureLevelRaisedB\x06\n" +
 	"\x04body\"o\n" +
 	"\x0eClusterCreated\x12!\n" +
 	"\ftimestamp_ms\x18\x01 \x01(\x03R\vtimestampMs\x12#\n" +
@@ -3047,7 +3438,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x06key_id\x18\x03 \x01(\tR\x05keyId\"N\n" +
 	"\rLeaderElected\x12'\n" +
 	"\x06leader\x18\x01 \x01(\v2\x0f.clew.v1.LeaderR\x06leader\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\rR\x05epoch\"8\n" +
+	"\x05epoch\x18\x02 \x01(\rR\x05epoch\"3\n" +
+	"\x0eLeaderResigned\x12!\n" +
+	"\fsuccessor_id\x18\x01 \x01(\tR\vsuccessorId\"*\n" +
+	"\x12FeatureLevelRaised\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"8\n" +
 	"\vLogRestored\x12)\n" +
 	"\x10last_application\x18\x01 \x01(\x05R\x0flastApplication\"9\n" +
 	"\vConfigChunk\x12\x16\n" +
@@ -3071,7 +3466,18 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\bNodeLeft\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.clew.v1.NodeStateR\x05state\x12 \n" +
-	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\"M\n" +
+	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\"D\n" +
+	"\x11NodeHealthChanged\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x16\n" +
+	"\x06report\x18\x02 \x01(\tR\x06report\"<\n" +
+	"\x10NodeListsChanged\x12(\n" +
+	"\x05lists\x18\x01 \x01(\v2\x12.clew.v1.NodeListsR\x05lists\"O\n" +
+	"\x13NodeDecommissioning\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x1f\n" +
+	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
+	"deadlineMs\"-\n" +
+	"\x12NodeRecommissioned\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"M\n" +
 	"\vNodeCleaned\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\"(\n" +
@@ -3233,7 +3639,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3242,125 +3648,139 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*Event)(nil),                  // 4: clew.v1.Event
 	(*ClusterCreated)(nil),         // 5: clew.v1.ClusterCreated
 	(*LeaderElected)(nil),          // 6: clew.v1.LeaderElected
-	(*LogRestored)(nil),            // 7: clew.v1.LogRestored
-	(*ConfigChunk)(nil),            // 8: clew.v1.ConfigChunk
-	(*ConfigChanged)(nil),          // 9: clew.v1.ConfigChanged
-	(*SnapshotChunk)(nil),          // 10: clew.v1.SnapshotChunk
-	(*SnapshotWritten)(nil),        // 11: clew.v1.SnapshotWritten
-	(*TracesExported)(nil),         // 12: clew.v1.TracesExported
-	(*NodeRegistered)(nil),         // 13: clew.v1.NodeRegistered
-	(*NodeLeft)(nil),               // 14: clew.v1.NodeLeft
-	(*NodeCleaned)(nil),            // 15: clew.v1.NodeCleaned
-	(*NodeForgotten)(nil),          // 16: clew.v1.NodeForgotten
-	(*ApplicationIdIssued)(nil),    // 17: clew.v1.ApplicationIdIssued
-	(*ApplicationIdExpired)(nil),   // 18: clew.v1.ApplicationIdExpired
-	(*ApplicationSubmitted)(nil),   // 19: clew.v1.ApplicationSubmitted
-	(*ApplicationMoved)(nil),       // 20: clew.v1.ApplicationMoved
-	(*ApplicationUpdated)(nil),     // 21: clew.v1.ApplicationUpdated
-	(*WaitChanged)(nil),            // 22: clew.v1.WaitChanged
-	(*ApplicationFinished)(nil),    // 23: clew.v1.ApplicationFinished
-	(*ApplicationClosed)(nil),      // 24: clew.v1.ApplicationClosed
-	(*AttemptStarted)(nil),         // 25: clew.v1.AttemptStarted
-	(*MasterRegistered)(nil),       // 26: clew.v1.MasterRegistered
-	(*AskChanged)(nil),             // 27: clew.v1.AskChanged
-	(*BlacklistChanged)(nil),       // 28: clew.v1.BlacklistChanged
-	(*TaskChanged)(nil),            // 29: clew.v1.TaskChanged
-	(*MasterSynced)(nil),           // 30: clew.v1.MasterSynced
-	(*MasterUnregistered)(nil),     // 31: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 32: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 33: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 34: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 35: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 36: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 37: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 38: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 39: clew.v1.ContainerEnded
-	(*Leader)(nil),                 // 40: clew.v1.Leader
-	(*Config)(nil),                 // 41: clew.v1.Config
-	(*NodeSpec)(nil),               // 42: clew.v1.NodeSpec
-	(NodeState)(0),                 // 43: clew.v1.NodeState
-	(*Submission)(nil),             // 44: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 45: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 46: clew.v1.Resource
-	(*Wait)(nil),                   // 47: clew.v1.Wait
-	(ApplicationState)(0),          // 48: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 49: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 50: clew.v1.Ask
-	(*TaskTransition)(nil),         // 51: clew.v1.TaskTransition
-	(AttemptState)(0),              // 52: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 53: clew.v1.DemandKey
-	(Locality)(0),                  // 54: clew.v1.Locality
-	(*Preemption)(nil),             // 55: clew.v1.Preemption
-	(*Stop)(nil),                   // 56: clew.v1.Stop
-	(*Exit)(nil),                   // 57: clew.v1.Exit
+	(*LeaderResigned)(nil),         // 7: clew.v1.LeaderResigned
+	(*FeatureLevelRaised)(nil),     // 8: clew.v1.FeatureLevelRaised
+	(*LogRestored)(nil),            // 9: clew.v1.LogRestored
+	(*ConfigChunk)(nil),            // 10: clew.v1.ConfigChunk
+	(*ConfigChanged)(nil),          // 11: clew.v1.ConfigChanged
+	(*SnapshotChunk)(nil),          // 12: clew.v1.SnapshotChunk
+	(*SnapshotWritten)(nil),        // 13: clew.v1.SnapshotWritten
+	(*TracesExported)(nil),         // 14: clew.v1.TracesExported
+	(*NodeRegistered)(nil),         // 15: clew.v1.NodeRegistered
+	(*NodeLeft)(nil),               // 16: clew.v1.NodeLeft
+	(*NodeHealthChanged)(nil),      // 17: clew.v1.NodeHealthChanged
+	(*NodeListsChanged)(nil),       // 18: clew.v1.NodeListsChanged
+	(*NodeDecommissioning)(nil),    // 19: clew.v1.NodeDecommissioning
+	(*NodeRecommissioned)(nil),     // 20: clew.v1.NodeRecommissioned
+	(*NodeCleaned)(nil),            // 21: clew.v1.NodeCleaned
+	(*NodeForgotten)(nil),          // 22: clew.v1.NodeForgotten
+	(*ApplicationIdIssued)(nil),    // 23: clew.v1.ApplicationIdIssued
+	(*ApplicationIdExpired)(nil),   // 24: clew.v1.ApplicationIdExpired
+	(*ApplicationSubmitted)(nil),   // 25: clew.v1.ApplicationSubmitted
+	(*ApplicationMoved)(nil),       // 26: clew.v1.ApplicationMoved
+	(*ApplicationUpdated)(nil),     // 27: clew.v1.ApplicationUpdated
+	(*WaitChanged)(nil),            // 28: clew.v1.WaitChanged
+	(*ApplicationFinished)(nil),    // 29: clew.v1.ApplicationFinished
+	(*ApplicationClosed)(nil),      // 30: clew.v1.ApplicationClosed
+	(*AttemptStarted)(nil),         // 31: clew.v1.AttemptStarted
+	(*MasterRegistered)(nil),       // 32: clew.v1.MasterRegistered
+	(*AskChanged)(nil),             // 33: clew.v1.AskChanged
+	(*BlacklistChanged)(nil),       // 34: clew.v1.BlacklistChanged
+	(*TaskChanged)(nil),            // 35: clew.v1.TaskChanged
+	(*MasterSynced)(nil),           // 36: clew.v1.MasterSynced
+	(*MasterUnregistered)(nil),     // 37: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 38: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 39: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 40: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 41: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 42: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 43: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 44: clew.v1.ContainerStopRequested
+	(*ContainerEnded)(nil),         // 45: clew.v1.ContainerEnded
+	(*Leader)(nil),                 // 46: clew.v1.Leader
+	(*Config)(nil),                 // 47: clew.v1.Config
+	(*NodeSpec)(nil),               // 48: clew.v1.NodeSpec
+	(NodeState)(0),                 // 49: clew.v1.NodeState
+	(*NodeLists)(nil),              // 50: clew.v1.NodeLists
+	(*Submission)(nil),             // 51: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 52: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 53: clew.v1.Resource
+	(*Wait)(nil),                   // 54: clew.v1.Wait
+	(ApplicationState)(0),          // 55: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 56: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 57: clew.v1.Ask
+	(*TaskTransition)(nil),         // 58: clew.v1.TaskTransition
+	(AttemptState)(0),              // 59: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 60: clew.v1.DemandKey
+	(Locality)(0),                  // 61: clew.v1.Locality
+	(*Preemption)(nil),             // 62: clew.v1.Preemption
+	(*Stop)(nil),                   // 63: clew.v1.Stop
+	(*Exit)(nil),                   // 64: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	33, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	34, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	35, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	38, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	39, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
-	27, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
-	30, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
-	29, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
-	22, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	36, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	37, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
-	17, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
-	18, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
-	19, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
-	20, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
-	21, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
-	23, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
-	24, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
-	25, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
-	26, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
-	28, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	31, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	32, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
-	13, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
-	14, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	15, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	16, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
-	5,  // 31: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
-	6,  // 32: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	8,  // 33: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	9,  // 34: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	10, // 35: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	11, // 36: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	7,  // 37: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	12, // 38: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
-	40, // 39: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	41, // 40: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	42, // 41: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	43, // 42: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	44, // 43: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	45, // 44: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	46, // 45: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	47, // 46: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	48, // 47: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	49, // 48: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	46, // 49: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	50, // 50: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	46, // 51: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	51, // 52: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	49, // 53: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	52, // 54: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	53, // 55: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	46, // 56: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	54, // 57: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	55, // 58: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	56, // 59: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	57, // 60: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	39, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	40, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	41, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	44, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	45, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	33, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
+	36, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
+	35, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
+	28, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
+	42, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	43, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	23, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
+	24, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
+	25, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
+	26, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
+	27, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
+	29, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
+	30, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
+	31, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
+	32, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
+	34, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
+	37, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	38, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	15, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
+	16, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
+	21, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	22, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	17, // 31: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
+	18, // 32: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
+	19, // 33: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
+	20, // 34: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
+	5,  // 35: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
+	6,  // 36: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
+	10, // 37: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	11, // 38: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	12, // 39: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	13, // 40: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	9,  // 41: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	14, // 42: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	7,  // 43: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
+	8,  // 44: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
+	46, // 45: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	47, // 46: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	48, // 47: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	49, // 48: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	50, // 49: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
+	51, // 50: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	52, // 51: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	53, // 52: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	54, // 53: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	55, // 54: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	56, // 55: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	53, // 56: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	57, // 57: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	53, // 58: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	58, // 59: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	56, // 60: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	59, // 61: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	60, // 62: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	53, // 63: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	61, // 64: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	62, // 65: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	63, // 66: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	64, // 67: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3404,6 +3824,10 @@ func file_clew_v1_event_proto_init() {
 		(*Event_NodeLeft)(nil),
 		(*Event_NodeCleaned)(nil),
 		(*Event_NodeForgotten)(nil),
+		(*Event_NodeHealthChanged)(nil),
+		(*Event_NodeListsChanged)(nil),
+		(*Event_NodeDecommissioning)(nil),
+		(*Event_NodeRecommissioned)(nil),
 		(*Event_ClusterCreated)(nil),
 		(*Event_LeaderElected)(nil),
 		(*Event_ConfigChunk)(nil),
@@ -3412,15 +3836,17 @@ func file_clew_v1_event_proto_init() {
 		(*Event_SnapshotWritten)(nil),
 		(*Event_LogRestored)(nil),
 		(*Event_TracesExported)(nil),
+		(*Event_LeaderResigned)(nil),
+		(*Event_FeatureLevelRaised)(nil),
 	}
-	file_clew_v1_event_proto_msgTypes[19].OneofWrappers = []any{}
+	file_clew_v1_event_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   38,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,6 +28,10 @@ const (
 	NodeState_NODE_STATE_RUNNING     NodeState = 1
 	NodeState_NODE_STATE_LOST        NodeState = 2
 	NodeState_NODE_STATE_SHUTDOWN    NodeState = 3
+	// These two keep their containers, and are granted no more.
+	NodeState_NODE_STATE_UNHEALTHY       NodeState = 4
+	NodeState_NODE_STATE_DECOMMISSIONING NodeState = 5
+	NodeState_NODE_STATE_DECOMMISSIONED  NodeState = 6
 )
 
 // Enum value maps for NodeState.
@@ -37,12 +41,18 @@ var (
 		1: "NODE_STATE_RUNNING",
 		2: "NODE_STATE_LOST",
 		3: "NODE_STATE_SHUTDOWN",
+		4: "NODE_STATE_UNHEALTHY",
+		5: "NODE_STATE_DECOMMISSIONING",
+		6: "NODE_STATE_DECOMMISSIONED",
 	}
 	NodeState_value = map[string]int32{
-		"NODE_STATE_UNSPECIFIED": 0,
-		"NODE_STATE_RUNNING":     1,
-		"NODE_STATE_LOST":        2,
-		"NODE_STATE_SHUTDOWN":    3,
+		"NODE_STATE_UNSPECIFIED":     0,
+		"NODE_STATE_RUNNING":         1,
+		"NODE_STATE_LOST":            2,
+		"NODE_STATE_SHUTDOWN":        3,
+		"NODE_STATE_UNHEALTHY":       4,
+		"NODE_STATE_DECOMMISSIONING": 5,
+		"NODE_STATE_DECOMMISSIONED":  6,
 	}
 )
 
@@ -85,8 +95,10 @@ type NodeSpec struct {
 	Rack  string `protobuf:"bytes,4,opt,name=rack,proto3" json:"rack,omitempty"`
 	Label string `protobuf:"bytes,5,opt,name=label,proto3" json:"label,omitempty"`
 	// The base URL of its ContainerManagerService.
-	Url           string `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
-	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	Url     string `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
+	Version string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	// If the id's host is a name, the manager fills in the IP address from which the node called.
+	Address       string `protobuf:"bytes,8,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +182,13 @@ func (x *NodeSpec) GetVersion() string {
 	return ""
 }
 
+func (x *NodeSpec) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 type Node struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Spec        *NodeSpec              `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -183,9 +202,14 @@ type Node struct {
 	LastReport uint64 `protobuf:"varint,7,opt,name=last_report,json=lastReport,proto3" json:"last_report,omitempty"`
 	LastOrder  uint64 `protobuf:"varint,8,opt,name=last_order,json=lastOrder,proto3" json:"last_order,omitempty"`
 	// Ended applications whose folders it has yet to remove, with the number of that order.
-	Cleanups      map[string]uint64 `protobuf:"bytes,9,rep,name=cleanups,proto3" json:"cleanups,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Cleanups map[string]uint64 `protobuf:"bytes,9,rep,name=cleanups,proto3" json:"cleanups,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Why it is unhealthy, or empty. A node that is DECOMMISSIONING may have one too.
+	HealthReport    string `protobuf:"bytes,20,opt,name=health_report,json=healthReport,proto3" json:"health_report,omitempty"`
+	HealthChangedMs int64  `protobuf:"varint,21,opt,name=health_changed_ms,json=healthChangedMs,proto3" json:"health_changed_ms,omitempty"`
+	// While it is DECOMMISSIONING, as it has been since changed_ms: when its time is up. 0 means never.
+	DecommissionDeadlineMs int64 `protobuf:"varint,22,opt,name=decommission_deadline_ms,json=decommissionDeadlineMs,proto3" json:"decommission_deadline_ms,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -281,11 +305,114 @@ func (x *Node) GetCleanups() map[string]uint64 {
 	return nil
 }
 
+func (x *Node) GetHealthReport() string {
+	if x != nil {
+		return x.HealthReport
+	}
+	return ""
+}
+
+func (x *Node) GetHealthChangedMs() int64 {
+	if x != nil {
+		return x.HealthChangedMs
+	}
+	return 0
+}
+
+func (x *Node) GetDecommissionDeadlineMs() int64 {
+	if x != nil {
+		return x.DecommissionDeadlineMs
+	}
+	return 0
+}
+
+// NodeLists is the include and exclude files. An entry is a host's name in lower case, an IP address or a
+// node's id. A node may serve if include is empty or has it, and exclude does not.
+type NodeLists struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Both are sorted.
+	Include []string `protobuf:"bytes,1,rep,name=include,proto3" json:"include,omitempty"`
+	Exclude []string `protobuf:"bytes,2,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	// A node that may no longer serve is given time to finish its work.
+	Graceful bool `protobuf:"varint,3,opt,name=graceful,proto3" json:"graceful,omitempty"`
+	// How much time. A negative one has no end.
+	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// Replaces timeout_ms for some entries of exclude.
+	HostTimeoutsMs map[string]int64 `protobuf:"bytes,5,rep,name=host_timeouts_ms,json=hostTimeoutsMs,proto3" json:"host_timeouts_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *NodeLists) Reset() {
+	*x = NodeLists{}
+	mi := &file_clew_v1_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeLists) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeLists) ProtoMessage() {}
+
+func (x *NodeLists) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeLists.ProtoReflect.Descriptor instead.
+func (*NodeLists) Descriptor() ([]byte, []int) {
+	return file_clew_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *NodeLists) GetInclude() []string {
+	if x != nil {
+		return x.Include
+	}
+	return nil
+}
+
+func (x *NodeLists) GetExclude() []string {
+	if x != nil {
+		return x.Exclude
+	}
+	return nil
+}
+
+func (x *NodeLists) GetGraceful() bool {
+	if x != nil {
+		return x.Graceful
+	}
+	return false
+}
+
+func (x *NodeLists) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *NodeLists) GetHostTimeoutsMs() map[string]int64 {
+	if x != nil {
+		return x.HostTimeoutsMs
+	}
+	return nil
+}
+
 var File_clew_v1_node_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x12clew/v1/node.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xc1\x01\n" +
+	"\x12clew/v1/node.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xdb\x01\n" +
 	"\bNodeSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12-\n" +
@@ -293,7 +420,8 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"\x04rack\x18\x04 \x01(\tR\x04rack\x12\x14\n" +
 	"\x05label\x18\x05 \x01(\tR\x05label\x12\x10\n" +
 	"\x03url\x18\x06 \x01(\tR\x03url\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\x93\x03\n" +
+	"\aversion\x18\a \x01(\tR\aversion\x12\x18\n" +
+	"\aaddress\x18\b \x01(\tR\aaddress\"\x9e\x04\n" +
 	"\x04Node\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.clew.v1.NodeStateR\x05state\x12 \n" +
@@ -308,15 +436,31 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"lastReport\x12\x1d\n" +
 	"\n" +
 	"last_order\x18\b \x01(\x04R\tlastOrder\x127\n" +
-	"\bcleanups\x18\t \x03(\v2\x1b.clew.v1.Node.CleanupsEntryR\bcleanups\x1a;\n" +
+	"\bcleanups\x18\t \x03(\v2\x1b.clew.v1.Node.CleanupsEntryR\bcleanups\x12#\n" +
+	"\rhealth_report\x18\x14 \x01(\tR\fhealthReport\x12*\n" +
+	"\x11health_changed_ms\x18\x15 \x01(\x03R\x0fhealthChangedMs\x128\n" +
+	"\x18decommission_deadline_ms\x18\x16 \x01(\x03R\x16decommissionDeadlineMs\x1a;\n" +
 	"\rCleanupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01*m\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x8f\x02\n" +
+	"\tNodeLists\x12\x18\n" +
+	"\ainclude\x18\x01 \x03(\tR\ainclude\x12\x18\n" +
+	"\aexclude\x18\x02 \x03(\tR\aexclude\x12\x1a\n" +
+	"\bgraceful\x18\x03 \x01(\bR\bgraceful\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12P\n" +
+	"\x10host_timeouts_ms\x18\x05 \x03(\v2&.clew.v1.NodeLists.HostTimeoutsMsEntryR\x0ehostTimeoutsMs\x1aA\n" +
+	"\x13HostTimeoutsMsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01*\xc6\x01\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_RUNNING\x10\x01\x12\x13\n" +
 	"\x0fNODE_STATE_LOST\x10\x02\x12\x17\n" +
-	"\x13NODE_STATE_SHUTDOWN\x10\x03B#Z!github.com/clew/clew/apib\x06proto3"
+	"\x13NODE_STATE_SHUTDOWN\x10\x03\x12\x18\n" +
+	"\x14NODE_STATE_UNHEALTHY\x10\x04\x12\x1e\n" +
+	"\x1aNODE_STATE_DECOMMISSIONING\x10\x05\x12\x1d\n" +
+	"\x19NODE_STATE_DECOMMISSIONED\x10\x06B#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_node_proto_rawDescOnce sync.Once
@@ -331,24 +475,27 @@ func file_clew_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_clew_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_clew_v1_node_proto_goTypes = []any{
-	(NodeState)(0),   // 0: clew.v1.NodeState
-	(*NodeSpec)(nil), // 1: clew.v1.NodeSpec
-	(*Node)(nil),     // 2: clew.v1.Node
-	nil,              // 3: clew.v1.Node.CleanupsEntry
-	(*Resource)(nil), // 4: clew.v1.Resource
+	(NodeState)(0),    // 0: clew.v1.NodeState
+	(*NodeSpec)(nil),  // 1: clew.v1.NodeSpec
+	(*Node)(nil),      // 2: clew.v1.Node
+	(*NodeLists)(nil), // 3: clew.v1.NodeLists
+	nil,               // 4: clew.v1.Node.CleanupsEntry
+	nil,               // 5: clew.v1.NodeLists.HostTimeoutsMsEntry
+	(*Resource)(nil),  // 6: clew.v1.Resource
 }
 var file_clew_v1_node_proto_depIdxs = []int32{
-	4, // 0: clew.v1.NodeSpec.capacity:type_name -> clew.v1.Resource
+	6, // 0: clew.v1.NodeSpec.capacity:type_name -> clew.v1.Resource
 	1, // 1: clew.v1.Node.spec:type_name -> clew.v1.NodeSpec
 	0, // 2: clew.v1.Node.state:type_name -> clew.v1.NodeState
-	3, // 3: clew.v1.Node.cleanups:type_name -> clew.v1.Node.CleanupsEntry
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 3: clew.v1.Node.cleanups:type_name -> clew.v1.Node.CleanupsEntry
+	5, // 4: clew.v1.NodeLists.host_timeouts_ms:type_name -> clew.v1.NodeLists.HostTimeoutsMsEntry
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_node_proto_init() }
@@ -363,7 +510,7 @@ func file_clew_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_node_proto_rawDesc), len(file_clew_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

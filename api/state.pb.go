@@ -45,7 +45,10 @@ type Cluster struct {
 	// The sequence numbers of application ids that were passed over, a range for each LogRestored.
 	SkippedApplications []*SequenceRange `protobuf:"bytes,20,rep,name=skipped_applications,json=skippedApplications,proto3" json:"skipped_applications,omitempty"`
 	// From the newest TracesExported.
-	ExportedSlot  uint64 `protobuf:"varint,21,opt,name=exported_slot,json=exportedSlot,proto3" json:"exported_slot,omitempty"`
+	ExportedSlot uint64     `protobuf:"varint,21,opt,name=exported_slot,json=exportedSlot,proto3" json:"exported_slot,omitempty"`
+	NodeLists    *NodeLists `protobuf:"bytes,22,opt,name=node_lists,json=nodeLists,proto3" json:"node_lists,omitempty"`
+	// Set from a LeaderResigned until the next LeaderElected.
+	Resignation   *Resignation `protobuf:"bytes,23,opt,name=resignation,proto3" json:"resignation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -164,6 +167,20 @@ func (x *Cluster) GetExportedSlot() uint64 {
 	return 0
 }
 
+func (x *Cluster) GetNodeLists() *NodeLists {
+	if x != nil {
+		return x.NodeLists
+	}
+	return nil
+}
+
+func (x *Cluster) GetResignation() *Resignation {
+	if x != nil {
+		return x.Resignation
+	}
+	return nil
+}
+
 type SequenceRange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	First         int32                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
@@ -277,6 +294,51 @@ func (x *Leader) GetVersion() string {
 	return ""
 }
 
+type Resignation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The manager that is to lead next. Empty leaves it to any standby.
+	SuccessorId   string `protobuf:"bytes,1,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resignation) Reset() {
+	*x = Resignation{}
+	mi := &file_clew_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resignation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resignation) ProtoMessage() {}
+
+func (x *Resignation) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resignation.ProtoReflect.Descriptor instead.
+func (*Resignation) Descriptor() ([]byte, []int) {
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Resignation) GetSuccessorId() string {
+	if x != nil {
+		return x.SuccessorId
+	}
+	return ""
+}
+
 // IssuedId is an application id that no submission has used yet.
 type IssuedId struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -289,7 +351,7 @@ type IssuedId struct {
 
 func (x *IssuedId) Reset() {
 	*x = IssuedId{}
-	mi := &file_clew_v1_state_proto_msgTypes[3]
+	mi := &file_clew_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -301,7 +363,7 @@ func (x *IssuedId) String() string {
 func (*IssuedId) ProtoMessage() {}
 
 func (x *IssuedId) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_state_proto_msgTypes[3]
+	mi := &file_clew_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -314,7 +376,7 @@ func (x *IssuedId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssuedId.ProtoReflect.Descriptor instead.
 func (*IssuedId) Descriptor() ([]byte, []int) {
-	return file_clew_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *IssuedId) GetApplicationId() string {
@@ -353,7 +415,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_clew_v1_state_proto_msgTypes[4]
+	mi := &file_clew_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +427,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_state_proto_msgTypes[4]
+	mi := &file_clew_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +440,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_clew_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_clew_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *State) GetCluster() *Cluster {
@@ -427,7 +489,7 @@ var File_clew_v1_state_proto protoreflect.FileDescriptor
 
 const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xbd\x03\n" +
+	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xa8\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12!\n" +
@@ -441,7 +503,10 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\x0epartial_config\x18\n" +
 	" \x01(\fR\rpartialConfig\x12I\n" +
 	"\x14skipped_applications\x18\x14 \x03(\v2\x16.clew.v1.SequenceRangeR\x13skippedApplications\x12#\n" +
-	"\rexported_slot\x18\x15 \x01(\x04R\fexportedSlot\"9\n" +
+	"\rexported_slot\x18\x15 \x01(\x04R\fexportedSlot\x121\n" +
+	"\n" +
+	"node_lists\x18\x16 \x01(\v2\x12.clew.v1.NodeListsR\tnodeLists\x126\n" +
+	"\vresignation\x18\x17 \x01(\v2\x14.clew.v1.ResignationR\vresignation\"9\n" +
 	"\rSequenceRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x05R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x05R\x04last\"S\n" +
@@ -449,7 +514,9 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"manager_id\x18\x01 \x01(\tR\tmanagerId\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\tR\aversion\"b\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\"0\n" +
+	"\vResignation\x12!\n" +
+	"\fsuccessor_id\x18\x01 \x01(\tR\vsuccessorId\"b\n" +
 	"\bIssuedId\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1b\n" +
@@ -477,32 +544,36 @@ func file_clew_v1_state_proto_rawDescGZIP() []byte {
 	return file_clew_v1_state_proto_rawDescData
 }
 
-var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_clew_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),         // 0: clew.v1.Cluster
 	(*SequenceRange)(nil),   // 1: clew.v1.SequenceRange
 	(*Leader)(nil),          // 2: clew.v1.Leader
-	(*IssuedId)(nil),        // 3: clew.v1.IssuedId
-	(*State)(nil),           // 4: clew.v1.State
-	(*Config)(nil),          // 5: clew.v1.Config
-	(*Node)(nil),            // 6: clew.v1.Node
-	(*LiveApplication)(nil), // 7: clew.v1.LiveApplication
-	(*Container)(nil),       // 8: clew.v1.Container
+	(*Resignation)(nil),     // 3: clew.v1.Resignation
+	(*IssuedId)(nil),        // 4: clew.v1.IssuedId
+	(*State)(nil),           // 5: clew.v1.State
+	(*NodeLists)(nil),       // 6: clew.v1.NodeLists
+	(*Config)(nil),          // 7: clew.v1.Config
+	(*Node)(nil),            // 8: clew.v1.Node
+	(*LiveApplication)(nil), // 9: clew.v1.LiveApplication
+	(*Container)(nil),       // 10: clew.v1.Container
 }
 var file_clew_v1_state_proto_depIdxs = []int32{
-	2, // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
-	1, // 1: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
-	0, // 2: clew.v1.State.cluster:type_name -> clew.v1.Cluster
-	5, // 3: clew.v1.State.config:type_name -> clew.v1.Config
-	6, // 4: clew.v1.State.nodes:type_name -> clew.v1.Node
-	7, // 5: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
-	8, // 6: clew.v1.State.containers:type_name -> clew.v1.Container
-	3, // 7: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
+	1,  // 1: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
+	6,  // 2: clew.v1.Cluster.node_lists:type_name -> clew.v1.NodeLists
+	3,  // 3: clew.v1.Cluster.resignation:type_name -> clew.v1.Resignation
+	0,  // 4: clew.v1.State.cluster:type_name -> clew.v1.Cluster
+	7,  // 5: clew.v1.State.config:type_name -> clew.v1.Config
+	8,  // 6: clew.v1.State.nodes:type_name -> clew.v1.Node
+	9,  // 7: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
+	10, // 8: clew.v1.State.containers:type_name -> clew.v1.Container
+	4,  // 9: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_state_proto_init() }
@@ -520,7 +591,7 @@ func file_clew_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_state_proto_rawDesc), len(file_clew_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -134,8 +134,11 @@ type Wait struct {
 	// The application that the room is kept for.
 	OtherApplicationId string `protobuf:"bytes,13,opt,name=other_application_id,json=otherApplicationId,proto3" json:"other_application_id,omitempty"`
 	User               string `protobuf:"bytes,14,opt,name=user,proto3" json:"user,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Nodes that are there, and are not usable.
+	UnhealthyNodes       int32 `protobuf:"varint,20,opt,name=unhealthy_nodes,json=unhealthyNodes,proto3" json:"unhealthy_nodes,omitempty"`
+	DecommissioningNodes int32 `protobuf:"varint,21,opt,name=decommissioning_nodes,json=decommissioningNodes,proto3" json:"decommissioning_nodes,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Wait) Reset() {
@@ -264,6 +267,20 @@ func (x *Wait) GetUser() string {
 		return x.User
 	}
 	return ""
+}
+
+func (x *Wait) GetUnhealthyNodes() int32 {
+	if x != nil {
+		return x.UnhealthyNodes
+	}
+	return 0
+}
+
+func (x *Wait) GetDecommissioningNodes() int32 {
+	if x != nil {
+		return x.DecommissioningNodes
+	}
+	return 0
 }
 
 type WaitPeriod struct {
@@ -504,7 +521,7 @@ var File_clew_v1_wait_proto protoreflect.FileDescriptor
 
 const file_clew_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\x93\x03\n" +
+	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xf1\x03\n" +
 	"\x04Wait\x12+\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x13.clew.v1.WaitReasonR\x06reason\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x14\n" +
@@ -520,7 +537,9 @@ const file_clew_v1_wait_proto_rawDesc = "" +
 	"\asetting\x18\v \x01(\tR\asetting\x12\x14\n" +
 	"\x05nodes\x18\f \x01(\x05R\x05nodes\x120\n" +
 	"\x14other_application_id\x18\r \x01(\tR\x12otherApplicationId\x12\x12\n" +
-	"\x04user\x18\x0e \x01(\tR\x04user\"i\n" +
+	"\x04user\x18\x0e \x01(\tR\x04user\x12'\n" +
+	"\x0funhealthy_nodes\x18\x14 \x01(\x05R\x0eunhealthyNodes\x123\n" +
+	"\x15decommissioning_nodes\x18\x15 \x01(\x05R\x14decommissioningNodes\"i\n" +
 	"\n" +
 	"WaitPeriod\x12!\n" +
 	"\x04wait\x18\x01 \x01(\v2\r.clew.v1.WaitR\x04wait\x12\x1d\n" +

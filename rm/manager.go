@@ -40,6 +40,7 @@ type Manager struct {
 	workers sync.WaitGroup
 	closers []func() error
 	flush   func(context.Context) error
+	resign  func(context.Context)
 	close   func() error
 }
 
@@ -129,11 +130,12 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	if err != nil {
 		return err
 	}
-	m.flush = observer.Close
+	m.flush, m.resign = observer.Close, candidate.Resign
 
 	m.serve(listener, options.Logger, &server.Server{
 		Candidate: candidate, Log: log, Projections: views, Uploads: store, Key: m.key,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
+		ConfDir:    options.ConfDir,
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
 		Metrics:    observer.Handler(), ExportTraces: observer.Export, Logger: options.Logger,
 	})
@@ -169,6 +171,15 @@ func reloadConfig(dir string) (*config.Loaded, error) {
 	return config.Load(dir)
 }
 
+// nodeListsAtStart does not let a bad file keep the manager down, since the log has lists of its own.
+func nodeListsAtStart(options Options) *api.NodeLists {
+	lists, _, err := config.LoadNodeLists(options.ConfDir)
+	if err != nil {
+		options.Logger.Error("the lists of nodes stay as the log has them; mend the file, and run `clew rmadmin -refreshNodes`", "error", err)
+	}
+	return lists
+}
+
 // newCandidate reads the log far enough to learn its key, and hands that state on to the first term.
 func (m *Manager) newCandidate(options Options, log eventlog.Store, views *projections.Projections, clusterConfig *api.Config,
 	onCommit func(time.Duration, int),
@@ -189,7 +200,7 @@ func (m *Manager) newCandidate(options Options, log eventlog.Store, views *proje
 		return nil, err
 	}
 	return leader.New(leader.Options{
-		Log: log, Key: m.key, Config: clusterConfig, OnCommit: onCommit, Logger: options.Logger,
+		Log: log, Key: m.key, Config: clusterConfig, NodeLists: nodeListsAtStart(options), OnCommit: onCommit, Logger: options.Logger,
 		Self: &api.Leader{ManagerId: id, Url: m.url, Version: version.String()},
 		Load: func(ctx context.Context) (*cluster.State, eventlog.Position, error) {
 			if first := state; first != nil {
@@ -262,6 +273,7 @@ func (m *Manager) shutDown() error {
 	var errs []error
 	if m.flush != nil {
 		errs = append(errs, m.flush(context.Background())) // While it still leads, as only a leader exports.
+		m.resign(m.ctx)
 	}
 	m.stop(errClosed)
 	m.workers.Wait()

@@ -28,6 +28,14 @@ func (o observed) LogStalled() bool {
 	return term != nil && term.Stalled() != nil
 }
 
+func (o observed) Silence() (silentNodes int, expiryPaused bool) {
+	if term := o.term(); term != nil {
+		silence := term.Silence()
+		return silence.Silent, silence.PausesExpiry()
+	}
+	return 0, false
+}
+
 func (o observed) Committed() eventlog.Position {
 	if term := o.term(); term != nil {
 		return term.Committed()

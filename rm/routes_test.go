@@ -83,12 +83,15 @@ var routes = map[string]route{
 	apiconnect.ClientServiceListQueuesProcedure:       {may: users},
 	apiconnect.ClientServiceGetStateProcedure:         {may: administrators},
 
-	apiconnect.AdminServiceGetServiceStateProcedure: {may: authenticated},
-	apiconnect.AdminServiceRefreshQueuesProcedure:   {may: administrators},
-	apiconnect.AdminServiceExportTracesProcedure:    {may: administrators, then: api.ErrorKind_ERROR_KIND_INVALID}, // It has no collector.
-	apiconnect.AdminServiceDescribeLogProcedure:     {may: administrators},
-	apiconnect.AdminServiceReadRecordsProcedure:     {may: administrators},
-	apiconnect.AdminServiceListUploadsProcedure:     {may: administrators},
+	apiconnect.AdminServiceGetServiceStateProcedure:   {may: authenticated},
+	apiconnect.AdminServiceRefreshQueuesProcedure:     {may: administrators},
+	apiconnect.AdminServiceExportTracesProcedure:      {may: administrators, then: api.ErrorKind_ERROR_KIND_INVALID}, // It has no collector.
+	apiconnect.AdminServiceRefreshNodesProcedure:      {may: administrators},
+	apiconnect.AdminServiceHandOverProcedure:          {may: administrators, then: api.ErrorKind_ERROR_KIND_CONFLICT}, // Its log is embedded.
+	apiconnect.AdminServiceRaiseFeatureLevelProcedure: {may: administrators, then: api.ErrorKind_ERROR_KIND_INVALID},  // It names no level.
+	apiconnect.AdminServiceDescribeLogProcedure:       {may: administrators},
+	apiconnect.AdminServiceReadRecordsProcedure:       {may: administrators},
+	apiconnect.AdminServiceListUploadsProcedure:       {may: administrators},
 
 	apiconnect.MasterServiceRegisterMasterProcedure: {may: masters},
 	apiconnect.MasterServiceAllocateProcedure: {may: masters, request: func(*scene) proto.Message {

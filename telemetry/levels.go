@@ -21,7 +21,7 @@ type levels struct {
 
 	used, guaranteed, maximum, pending, queueWaiting, longestWait metric.Float64Observable
 	applications, waiting, containers                             metric.Float64Observable
-	nodes, capacity, allocated                                    metric.Float64Observable
+	nodes, silent, expiryPaused, capacity, allocated              metric.Float64Observable
 }
 
 func newLevels(in *instruments, options Options, queues *queueLabels) *levels {
@@ -37,6 +37,8 @@ func newLevels(in *instruments, options Options, queues *queueLabels) *levels {
 		waiting:      in.gauge("clew.applications.waiting", "Applications that wait now, by the reason."),
 		containers:   in.gauge("clew.containers", "Containers that have not ended."),
 		nodes:        in.gauge("clew.nodes", "Nodes, by their state."),
+		silent:       in.gauge("clew.nodes.silent", "Nodes that have not been heard for half of their expiry time."),
+		expiryPaused: in.gauge("clew.nodes.expiry_paused", "1 while so many nodes are silent that none is taken for lost."),
 		capacity:     in.gauge("clew.node.capacity", "What a running node offers."),
 		allocated:    in.gauge("clew.node.allocated", "What is granted on a running node."),
 	}
@@ -85,6 +87,8 @@ func (l *levels) observeScheduler(o metric.Observer, queues []*api.QueueStatus) 
 		s.addResource(of(l.pending), queue.GetPending())
 		s[of(l.queueWaiting)] += float64(queue.GetWaitingApplications())
 	}
+	silent, paused := l.Manager.Silence()
+	s[series{gauge: l.silent}], s[series{gauge: l.expiryPaused}] = float64(silent), oneIf(paused)
 	waiting := l.Manager.Waiting()
 	for number := range api.WaitReason_name {
 		if reason := api.WaitReason(number); reason != api.WaitReason_WAIT_REASON_UNSPECIFIED {

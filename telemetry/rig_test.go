@@ -75,6 +75,7 @@ func newRig(t testing.TB, store eventlog.Store) *rig {
 
 func (r *rig) Leading() bool              { return !r.standby.Load() }
 func (r *rig) LogStalled() bool           { return r.stalled.Load() }
+func (r *rig) Silence() (int, bool)       { return 0, false }
 func (r *rig) Queues() []*api.QueueStatus { return r.queues }
 func (r *rig) ForeignRecords() int64      { return 7 }
 

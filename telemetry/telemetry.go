@@ -33,6 +33,8 @@ const (
 type Manager interface {
 	Leading() bool
 	LogStalled() bool
+	// Silence counts the nodes that have been silent for half of their expiry time.
+	Silence() (silentNodes int, expiryPaused bool)
 	Committed() eventlog.Position
 	Queues() []*api.QueueStatus
 	// Waiting counts the applications that wait now.

@@ -36,9 +36,17 @@ const (
 	// AdminServiceRefreshQueuesProcedure is the fully-qualified name of the AdminService's
 	// RefreshQueues RPC.
 	AdminServiceRefreshQueuesProcedure = "/clew.v1.AdminService/RefreshQueues"
+	// AdminServiceRefreshNodesProcedure is the fully-qualified name of the AdminService's RefreshNodes
+	// RPC.
+	AdminServiceRefreshNodesProcedure = "/clew.v1.AdminService/RefreshNodes"
 	// AdminServiceGetServiceStateProcedure is the fully-qualified name of the AdminService's
 	// GetServiceState RPC.
 	AdminServiceGetServiceStateProcedure = "/clew.v1.AdminService/GetServiceState"
+	// AdminServiceHandOverProcedure is the fully-qualified name of the AdminService's HandOver RPC.
+	AdminServiceHandOverProcedure = "/clew.v1.AdminService/HandOver"
+	// AdminServiceRaiseFeatureLevelProcedure is the fully-qualified name of the AdminService's
+	// RaiseFeatureLevel RPC.
+	AdminServiceRaiseFeatureLevelProcedure = "/clew.v1.AdminService/RaiseFeatureLevel"
 	// AdminServiceExportTracesProcedure is the fully-qualified name of the AdminService's ExportTraces
 	// RPC.
 	AdminServiceExportTracesProcedure = "/clew.v1.AdminService/ExportTraces"
@@ -57,7 +65,14 @@ const (
 type AdminServiceClient interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
+	// RefreshNodes makes the manager read the include and exclude files again.
+	RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error)
+	// GetServiceState is the one call that a standby answers too.
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// HandOver makes the leader stand by. If no other manager takes over, it soon leads again.
+	HandOver(context.Context, *connect.Request[api.HandOverRequest]) (*connect.Response[api.HandOverResponse], error)
+	// RaiseFeatureLevel cannot be undone: builds that lack the level can no longer read the log.
+	RaiseFeatureLevel(context.Context, *connect.Request[api.RaiseFeatureLevelRequest]) (*connect.Response[api.RaiseFeatureLevelResponse], error)
 	// ExportTraces sends the finished spans of a page of applications to the manager's collector again.
 	ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error)
 	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
@@ -84,10 +99,28 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RefreshQueues")),
 			connect.WithClientOptions(opts...),
 		),
+		refreshNodes: connect.NewClient[api.RefreshNodesRequest, api.RefreshNodesResponse](
+			httpClient,
+			baseURL+AdminServiceRefreshNodesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RefreshNodes")),
+			connect.WithClientOptions(opts...),
+		),
 		getServiceState: connect.NewClient[api.GetServiceStateRequest, api.GetServiceStateResponse](
 			httpClient,
 			baseURL+AdminServiceGetServiceStateProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
+			connect.WithClientOptions(opts...),
+		),
+		handOver: connect.NewClient[api.HandOverRequest, api.HandOverResponse](
+			httpClient,
+			baseURL+AdminServiceHandOverProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("HandOver")),
+			connect.WithClientOptions(opts...),
+		),
+		raiseFeatureLevel: connect.NewClient[api.RaiseFeatureLevelRequest, api.RaiseFeatureLevelResponse](
+			httpClient,
+			baseURL+AdminServiceRaiseFeatureLevelProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RaiseFeatureLevel")),
 			connect.WithClientOptions(opts...),
 		),
 		exportTraces: connect.NewClient[api.ExportTracesRequest, api.ExportTracesResponse](
@@ -119,12 +152,15 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
-	refreshQueues   *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
-	getServiceState *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
-	exportTraces    *connect.Client[api.ExportTracesRequest, api.ExportTracesResponse]
-	describeLog     *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
-	readRecords     *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
-	listUploads     *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
+	refreshQueues     *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
+	refreshNodes      *connect.Client[api.RefreshNodesRequest, api.RefreshNodesResponse]
+	getServiceState   *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
+	handOver          *connect.Client[api.HandOverRequest, api.HandOverResponse]
+	raiseFeatureLevel *connect.Client[api.RaiseFeatureLevelRequest, api.RaiseFeatureLevelResponse]
+	exportTraces      *connect.Client[api.ExportTracesRequest, api.ExportTracesResponse]
+	describeLog       *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
+	readRecords       *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
+	listUploads       *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
 }
 
 // RefreshQueues calls clew.v1.AdminService.RefreshQueues.
@@ -132,9 +168,24 @@ func (c *adminServiceClient) RefreshQueues(ctx context.Context, req *connect.Req
 	return c.refreshQueues.CallUnary(ctx, req)
 }
 
+// RefreshNodes calls clew.v1.AdminService.RefreshNodes.
+func (c *adminServiceClient) RefreshNodes(ctx context.Context, req *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error) {
+	return c.refreshNodes.CallUnary(ctx, req)
+}
+
 // GetServiceState calls clew.v1.AdminService.GetServiceState.
 func (c *adminServiceClient) GetServiceState(ctx context.Context, req *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {
 	return c.getServiceState.CallUnary(ctx, req)
+}
+
+// HandOver calls clew.v1.AdminService.HandOver.
+func (c *adminServiceClient) HandOver(ctx context.Context, req *connect.Request[api.HandOverRequest]) (*connect.Response[api.HandOverResponse], error) {
+	return c.handOver.CallUnary(ctx, req)
+}
+
+// RaiseFeatureLevel calls clew.v1.AdminService.RaiseFeatureLevel.
+func (c *adminServiceClient) RaiseFeatureLevel(ctx context.Context, req *connect.Request[api.RaiseFeatureLevelRequest]) (*connect.Response[api.RaiseFeatureLevelResponse], error) {
+	return c.raiseFeatureLevel.CallUnary(ctx, req)
 }
 
 // ExportTraces calls clew.v1.AdminService.ExportTraces.
@@ -161,7 +212,14 @@ func (c *adminServiceClient) ListUploads(ctx context.Context, req *connect.Reque
 type AdminServiceHandler interface {
 	// RefreshQueues makes the manager read its configuration folder again. It takes all of it or none.
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
+	// RefreshNodes makes the manager read the include and exclude files again.
+	RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error)
+	// GetServiceState is the one call that a standby answers too.
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
+	// HandOver makes the leader stand by. If no other manager takes over, it soon leads again.
+	HandOver(context.Context, *connect.Request[api.HandOverRequest]) (*connect.Response[api.HandOverResponse], error)
+	// RaiseFeatureLevel cannot be undone: builds that lack the level can no longer read the log.
+	RaiseFeatureLevel(context.Context, *connect.Request[api.RaiseFeatureLevelRequest]) (*connect.Response[api.RaiseFeatureLevelResponse], error)
 	// ExportTraces sends the finished spans of a page of applications to the manager's collector again.
 	ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error)
 	// DescribeLog and ReadRecords give the event log as it is stored, so that the caller can check it.
@@ -184,10 +242,28 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RefreshQueues")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceRefreshNodesHandler := connect.NewUnaryHandler(
+		AdminServiceRefreshNodesProcedure,
+		svc.RefreshNodes,
+		connect.WithSchema(adminServiceMethods.ByName("RefreshNodes")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceGetServiceStateHandler := connect.NewUnaryHandler(
 		AdminServiceGetServiceStateProcedure,
 		svc.GetServiceState,
 		connect.WithSchema(adminServiceMethods.ByName("GetServiceState")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceHandOverHandler := connect.NewUnaryHandler(
+		AdminServiceHandOverProcedure,
+		svc.HandOver,
+		connect.WithSchema(adminServiceMethods.ByName("HandOver")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRaiseFeatureLevelHandler := connect.NewUnaryHandler(
+		AdminServiceRaiseFeatureLevelProcedure,
+		svc.RaiseFeatureLevel,
+		connect.WithSchema(adminServiceMethods.ByName("RaiseFeatureLevel")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceExportTracesHandler := connect.NewUnaryHandler(
@@ -218,8 +294,14 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		switch r.URL.Path {
 		case AdminServiceRefreshQueuesProcedure:
 			adminServiceRefreshQueuesHandler.ServeHTTP(w, r)
+		case AdminServiceRefreshNodesProcedure:
+			adminServiceRefreshNodesHandler.ServeHTTP(w, r)
 		case AdminServiceGetServiceStateProcedure:
 			adminServiceGetServiceStateHandler.ServeHTTP(w, r)
+		case AdminServiceHandOverProcedure:
+			adminServiceHandOverHandler.ServeHTTP(w, r)
+		case AdminServiceRaiseFeatureLevelProcedure:
+			adminServiceRaiseFeatureLevelHandler.ServeHTTP(w, r)
 		case AdminServiceExportTracesProcedure:
 			adminServiceExportTracesHandler.ServeHTTP(w, r)
 		case AdminServiceDescribeLogProcedure:
@@ -241,8 +323,20 @@ func (UnimplementedAdminServiceHandler) RefreshQueues(context.Context, *connect.
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RefreshQueues is not implemented"))
 }
 
+func (UnimplementedAdminServiceHandler) RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RefreshNodes is not implemented"))
+}
+
 func (UnimplementedAdminServiceHandler) GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.GetServiceState is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) HandOver(context.Context, *connect.Request[api.HandOverRequest]) (*connect.Response[api.HandOverResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.HandOver is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RaiseFeatureLevel(context.Context, *connect.Request[api.RaiseFeatureLevelRequest]) (*connect.Response[api.RaiseFeatureLevelResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RaiseFeatureLevel is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ExportTraces(context.Context, *connect.Request[api.ExportTracesRequest]) (*connect.Response[api.ExportTracesResponse], error) {

@@ -68,7 +68,7 @@ func (t Target) giveUp(ctx context.Context, writer *eventlog.Writer, state *clus
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(state.Nodes)) {
-		if state.Nodes[id].Usable() {
+		if state.Nodes[id].Present() {
 			up.Nodes++
 			add(nowMs, &api.Event{Body: &api.Event_NodeLeft{NodeLeft: &api.NodeLeft{NodeId: string(id), State: api.NodeState_NODE_STATE_LOST, Diagnostics: restored}}})
 		}

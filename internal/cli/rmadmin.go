@@ -1,7 +1,13 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/client"
@@ -9,66 +15,91 @@ import (
 	"github.com/clew/clew/internal/text"
 )
 
+// adminCall is one use of rmadmin.
+type adminCall struct {
+	command    *cobra.Command
+	args       []string
+	connection *connection
+	asJSON     bool
+}
+
+// adminActions are rmadmin's options, of which a call has one.
+var adminActions = []struct {
+	name, arguments, help string
+	fewest, most          int
+	run                   func(adminCall) error
+}{
+	{"refreshQueues", "", "make the manager read its --conf again; it takes all of it or none", 0, 0, refreshQueues},
+	{"refreshNodes", "[-g [SECONDS] -client|-server]", "make the manager read its include and exclude files again", 0, 1, refreshNodes},
+	{"getServiceState", "[ADDRESS]", "print whether a manager is active or standby", 0, 1, serviceState},
+	{"getAllServiceState", "", "print that for every manager in --rm", 0, 0, allServiceStates},
+	{"transitionToStandby", "ADDRESS", "make a manager hand over to any standby", 1, 1, transitionToStandby},
+	{"transitionToActive", "ADDRESS", "make the leader hand over to this standby", 1, 1, transitionToActive},
+	{"failover", "FROM TO", "make one manager hand over to another", 2, 2, failover},
+	{"getFeatureLevel", "", "print the log's feature level, and each manager's release", 0, 0, featureLevel},
+	{"raiseFeatureLevel", "LEVEL", "turn on a newer release's events, after which older builds cannot read the log", 1, 1, raiseFeatureLevel},
+}
+
 func newRMAdminCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "rmadmin",
-		Short:   "Administer the manager",
-		Example: "  clew rmadmin -refreshQueues\n  clew rmadmin -getServiceState --rm http://rm2:8088",
-		Args:    noArguments,
+		Use:   "rmadmin",
+		Short: "Administer the managers",
+		Example: "  clew rmadmin -refreshQueues\n  clew rmadmin -refreshNodes -g 600 -client\n" +
+			"  clew rmadmin -getAllServiceState --rm rm1:8088,rm2:8088\n  clew rmadmin -failover rm1:8088 rm2:8088",
 	}
-	refresh := command.Flags().Bool("refreshQueues", false, "make the manager read its --conf again; it takes all of it or none")
-	command.Flags().Bool("getServiceState", false, "print whether the manager is active or standby")
+	var names []string
+	for _, action := range adminActions {
+		names = append(names, action.name)
+		command.Flags().Bool(action.name, false, strings.TrimPrefix(action.arguments+": "+action.help, ": "))
+	}
+	addDecommissionFlags(command)
 	markYarnOptions(command)
 	asJSON, connection := addJSONFlag(command), addConnectionFlags(command)
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		if _, err := chosenAction(command, "refreshQueues", "getServiceState"); err != nil {
+	command.RunE = func(command *cobra.Command, args []string) error {
+		name, err := chosenAction(command, names...)
+		if err != nil {
 			return err
 		}
-		return connection.with(func(manager *client.Client) error {
-			if *refresh {
-				return refreshQueues(command, manager, *asJSON)
-			}
-			return serviceState(command, manager, *asJSON)
-		})
+		nodes := []string{"refreshNodes"}
+		if err := onlyWith(command, name, map[string][]string{"graceful": nodes, "client": nodes, "server": nodes, "noTimeout": nodes,
+			"json": {"refreshQueues", "refreshNodes", "getServiceState", "getAllServiceState", "getFeatureLevel"}}); err != nil {
+			return err
+		}
+		action := adminActions[slices.Index(names, name)]
+		if len(args) < action.fewest || len(args) > action.most {
+			return fmt.Errorf("-%s takes %s", name, cmp.Or(action.arguments, "no arguments"))
+		}
+		return action.run(adminCall{command, args, connection, *asJSON})
 	}
 	return command
 }
 
-func refreshQueues(command *cobra.Command, manager *client.Client, asJSON bool) error {
-	response, err := manager.RefreshQueues(command.Context(), &api.RefreshQueuesRequest{})
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		return render.JSON(command.OutOrStdout(), response)
-	}
-	for _, warning := range response.GetWarnings() {
-		warn(command, "warning: %s", warning)
-	}
-	if len(response.GetChanges()) == 0 {
-		warn(command, "the configuration has not changed")
-	}
-	return writeLines(command, response.GetChanges())
+func refreshQueues(call adminCall) error {
+	return call.connection.with(func(manager *client.Client) error {
+		response, err := manager.RefreshQueues(call.command.Context(), &api.RefreshQueuesRequest{})
+		if err != nil {
+			return err
+		}
+		return call.writeRefresh(response, "the configuration has not changed")
+	})
 }
 
-func serviceState(command *cobra.Command, manager *client.Client, asJSON bool) error {
-	response, err := manager.GetServiceState(command.Context(), &api.GetServiceStateRequest{})
-	if err != nil {
-		return err
+func (call adminCall) writeRefresh(response interface {
+	proto.Message
+	GetChanges() []string
+	GetWarnings() []string
+}, unchanged string,
+) error {
+	if call.asJSON {
+		return render.JSON(call.command.OutOrStdout(), response)
 	}
-	if asJSON {
-		return render.JSONLine(command.OutOrStdout(), struct {
-			Active   bool   `json:"active"`
-			NotReady string `json:"notReady,omitempty"`
-		}{response.GetActive(), response.GetNotReady()})
+	for _, warning := range response.GetWarnings() {
+		warn(call.command, "warning: %s", warning)
 	}
-	if !response.GetActive() {
-		return write(command, "standby\n")
+	if len(response.GetChanges()) == 0 {
+		warn(call.command, "%s", unchanged)
 	}
-	if response.GetNotReady() != "" {
-		warn(command, "it is not ready: %s", response.GetNotReady())
-	}
-	return write(command, "active\n")
+	return writeLines(call.command, response.GetChanges())
 }
 
 func writeLines(command *cobra.Command, lines []string) error {

@@ -15,7 +15,10 @@ var ErrUnknownEvent = errors.New("unknown event; run a clew as new as the one th
 // Apply changes the state by one event. An error means that the event breaks a lifecycle or an
 // invariant, and the state must then be dropped.
 func (s *State) Apply(event *api.Event) error {
-	err := s.apply(event)
+	err := s.checkLevel(event)
+	if err == nil {
+		err = s.apply(event)
+	}
 	if s.drafted = (drafted{}); err != nil {
 		return fmt.Errorf("%s: %w", KindOf(event), err)
 	}
@@ -101,11 +104,25 @@ func (s *State) apply(event *api.Event) error {
 		return s.cleanNode(body.NodeCleaned)
 	case *api.Event_NodeForgotten:
 		return s.forgetNode(body.NodeForgotten)
+	case *api.Event_NodeHealthChanged:
+		return onPresentNode(s, at, body.NodeHealthChanged, s.changeHealth)
+	case *api.Event_NodeDecommissioning:
+		return onPresentNode(s, at, body.NodeDecommissioning, s.decommissionNode)
+	case *api.Event_NodeRecommissioned:
+		return onPresentNode(s, at, body.NodeRecommissioned, s.recommissionNode)
+	case *api.Event_NodeListsChanged:
+		s.Cluster.NodeLists = body.NodeListsChanged.GetLists()
+		return nil
 
 	case *api.Event_ClusterCreated:
 		return s.createCluster(body.ClusterCreated)
 	case *api.Event_LeaderElected:
 		return s.electLeader(body.LeaderElected)
+	case *api.Event_LeaderResigned:
+		s.Cluster.Resignation = &api.Resignation{SuccessorId: body.LeaderResigned.GetSuccessorId()}
+		return nil
+	case *api.Event_FeatureLevelRaised:
+		return s.raiseLevel(body.FeatureLevelRaised.GetLevel())
 	case *api.Event_LogRestored:
 		return s.skipApplications(body.LogRestored)
 	case *api.Event_ConfigChunk:

@@ -161,7 +161,7 @@ func (s *State) closeApp(at int64, e *api.ApplicationClosed) error {
 	app.Record.ClosedMs = at
 	delete(s.Apps, app.ID)
 	for _, id := range app.sortedNodes() {
-		if node := s.Nodes[id]; node != nil && node.Usable() {
+		if node := s.Nodes[id]; node != nil && node.Present() {
 			if node.Record.Cleanups == nil {
 				node.Record.Cleanups = map[string]uint64{}
 			}

@@ -13,8 +13,8 @@ func (s *State) createCluster(e *api.ClusterCreated) error {
 	if s.Cluster.GetTimestampMs() != 0 {
 		return errors.New("the cluster exists already")
 	}
-	if e.GetFeatureLevel() > FeatureLevel {
-		return fmt.Errorf("feature level %d is above this build's %d: %w", e.GetFeatureLevel(), FeatureLevel, ErrUnknownEvent)
+	if err := checkKnown(e.GetFeatureLevel()); err != nil {
+		return err
 	}
 	s.Cluster.TimestampMs, s.Cluster.FeatureLevel, s.Cluster.KeyId = e.GetTimestampMs(), e.GetFeatureLevel(), e.GetKeyId()
 	return nil
@@ -32,7 +32,7 @@ func (s *State) electLeader(e *api.LeaderElected) error {
 	if e.GetEpoch() != s.NextEpoch() {
 		return fmt.Errorf("epoch %d, where %d is next", e.GetEpoch(), s.NextEpoch())
 	}
-	s.Cluster.Epoch, s.Cluster.Leader, s.Cluster.PartialConfig = e.GetEpoch(), e.GetLeader(), nil
+	s.Cluster.Epoch, s.Cluster.Leader, s.Cluster.PartialConfig, s.Cluster.Resignation = e.GetEpoch(), e.GetLeader(), nil, nil
 	return nil
 }
 

@@ -55,6 +55,10 @@ func Restore(from *api.State) (*State, error) {
 	if from.GetCluster() != nil {
 		s.Cluster = from.GetCluster()
 	}
+	// A snapshot may be all that an older build reads of the events that it lacks.
+	if err := checkKnown(s.Cluster.GetFeatureLevel()); err != nil {
+		return nil, err
+	}
 	s.Config = from.GetConfig()
 	for _, record := range from.GetNodes() {
 		capacity, err := s.Names().Vector(record.GetSpec().GetCapacity())
@@ -63,6 +67,7 @@ func Restore(from *api.State) (*State, error) {
 		}
 		id := NodeID(record.GetSpec().GetId())
 		s.Nodes[id] = &Node{ID: id, Record: record, Capacity: capacity}
+		s.nodesIn[record.GetState()]++
 	}
 	for _, live := range from.GetApplications() {
 		if err := s.restoreApp(live); err != nil {

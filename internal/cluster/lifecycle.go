@@ -42,6 +42,13 @@ const (
 	containerRunning    = api.ContainerState_CONTAINER_STATE_RUNNING
 	containerStopping   = api.ContainerState_CONTAINER_STATE_STOPPING
 	containerEnded      = api.ContainerState_CONTAINER_STATE_ENDED
+
+	nodeRunning         = api.NodeState_NODE_STATE_RUNNING
+	nodeUnhealthy       = api.NodeState_NODE_STATE_UNHEALTHY
+	nodeDecommissioning = api.NodeState_NODE_STATE_DECOMMISSIONING
+	nodeDecommissioned  = api.NodeState_NODE_STATE_DECOMMISSIONED
+	nodeLost            = api.NodeState_NODE_STATE_LOST
+	nodeShutDown        = api.NodeState_NODE_STATE_SHUTDOWN
 )
 
 var appLifecycle = lifecycle[api.ApplicationState]{
@@ -65,7 +72,11 @@ var containerLifecycle = lifecycle[api.ContainerState]{
 	containerStopping:   {containerEnded},
 }
 
-// A node comes back by registering.
+// A node is RUNNING after it registers afresh, whether it is new or had left.
 var nodeLifecycle = lifecycle[api.NodeState]{
-	api.NodeState_NODE_STATE_RUNNING: {api.NodeState_NODE_STATE_LOST, api.NodeState_NODE_STATE_SHUTDOWN},
+	nodeRunning:         {nodeUnhealthy, nodeDecommissioning, nodeDecommissioned, nodeLost, nodeShutDown},
+	nodeUnhealthy:       {nodeRunning, nodeDecommissioning, nodeDecommissioned, nodeLost, nodeShutDown},
+	nodeDecommissioning: {nodeRunning, nodeUnhealthy, nodeDecommissioned, nodeLost, nodeShutDown},
+	nodeLost:            {nodeDecommissioned},
+	nodeShutDown:        {nodeDecommissioned},
 }

@@ -8,13 +8,11 @@ package cluster
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/clew/clew/api"
 )
-
-// FeatureLevel is the newest set of events that this build reads and writes.
-const FeatureLevel = 1
 
 // DefaultRack is the rack of a node that names none.
 const DefaultRack = "/default-rack"
@@ -28,6 +26,7 @@ type State struct {
 	Containers map[ContainerID]*Container
 	Issued     map[AppID]*api.IssuedId
 
+	nodesIn    map[api.NodeState]int
 	observers  []Observer
 	drafted    drafted
 	nodePasses uint64
@@ -82,6 +81,7 @@ func New() *State {
 		Apps:       map[AppID]*App{},
 		Containers: map[ContainerID]*Container{},
 		Issued:     map[AppID]*api.IssuedId{},
+		nodesIn:    map[api.NodeState]int{},
 	}
 }
 
@@ -92,6 +92,9 @@ func (s *State) Names() ResourceNames { return s.Cluster.GetResourceNames() }
 func (s *State) Advance(slot uint64, timeMs int64) {
 	s.Cluster.Slot, s.Cluster.TimeMs = slot, timeMs
 }
+
+// NodesIn counts the nodes that are in a state.
+func (s *State) NodesIn(state api.NodeState) int { return s.nodesIn[state] }
 
 // Counted returns the part of an amount that the policy counts against a node's capacity.
 func (s *State) Counted(amount Resources) Resources {
@@ -125,7 +128,15 @@ func (k DemandKey) Compare(other DemandKey) int {
 }
 
 // Usable reports whether containers may be granted on the node.
-func (n *Node) Usable() bool { return n.Record.GetState() == api.NodeState_NODE_STATE_RUNNING }
+func (n *Node) Usable() bool { return n.Record.GetState() == nodeRunning }
+
+// Present reports whether the node is registered. It may then hold containers, usable or not.
+func (n *Node) Present() bool {
+	return n.Usable() || n.Record.GetState() == nodeUnhealthy || n.Decommissioning()
+}
+
+// Decommissioning reports whether the node is finishing its work before it leaves.
+func (n *Node) Decommissioning() bool { return n.Record.GetState() == nodeDecommissioning }
 
 // Free returns what is not granted. It is negative if the node came back smaller than its containers.
 func (n *Node) Free() Resources { return n.Capacity.Sub(n.Allocated) }
@@ -160,6 +171,9 @@ func (a *App) Demand(key DemandKey) *Demand {
 func (a *App) findDemand(key DemandKey) (int, bool) {
 	return slices.BinarySearchFunc(a.Demands, key, func(d *Demand, key DemandKey) int { return d.Key.Compare(key) })
 }
+
+// Nodes yields the nodes that have had a container of the application, some more than once.
+func (a *App) Nodes() iter.Seq[*Node] { return slices.Values(a.nodes) }
 
 // Pending returns what the application still asks for, and in how many containers.
 func (a *App) Pending() (amount Resources, containers int64) {

@@ -120,6 +120,7 @@ func LoadFS(files fs.FS) (*Loaded, error) {
 		return nil, r.errors
 	}
 	r.readCluster(kind)
+	r.nodeListSettings() // For LoadNodeLists. They are checked here, and do not count as ignored.
 	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode()}
 	if r.failed() {
 		return nil, r.errors

@@ -14,7 +14,6 @@ var ignoredKeys = []struct {
 }{
 	{[]string{".max-capacity"}, "this is not a key, in YARN either; write maximum-capacity"},
 	{[]string{"health-checker."}, "clew has no disk checks or health script"},
-	{[]string{rm + "nodes.include-path", rm + "nodes.exclude-path"}, "clew reads no include or exclude file"},
 	{[]string{"log-aggregation", "remote-app-log-dir"}, "clew does not gather logs"},
 	{[]string{rm + "address", rm + "scheduler.address", rm + "resource-tracker.address", rm + "admin.address", nm + "localizer.address"},
 		"clew opens no Hadoop RPC port; the web address serves everything"},

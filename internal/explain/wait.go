@@ -31,7 +31,7 @@ func Wait(w *api.Wait) string {
 	if w.GetMaster() {
 		subject = "The master"
 	}
-	why, remedy := cause(w)
+	why, remedy := withNodesOut(w)
 	if remedy != "" {
 		why += "; " + remedy
 	}

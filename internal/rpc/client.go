@@ -150,6 +150,12 @@ func Call[Request, Response any](ctx context.Context, timeout, patience time.Dur
 	return response.Msg, nil
 }
 
+// For as long as a takeover lasts, a caller gets round three managers in about a second.
+const (
+	takeoverTime  = 5 * time.Second
+	takeoverPause = 400 * time.Millisecond
+)
+
 // Retry repeats try while its error is retryable and patience lasts. The pauses grow to about a
 // second, with jitter, so that a restarted manager is found soon but not by all at once.
 func Retry(ctx context.Context, patience time.Duration, try func() error) error {
@@ -158,6 +164,9 @@ func Retry(ctx context.Context, patience time.Duration, try func() error) error 
 		err := try()
 		if !api.Retryable(err) || time.Since(started) >= patience {
 			return err
+		}
+		if time.Since(started) < takeoverTime {
+			pause = min(pause, takeoverPause)
 		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):

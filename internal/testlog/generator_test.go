@@ -51,7 +51,7 @@ func TestAHistoryHasEveryKindOfTroubleAndEndsWithAllClosed(t *testing.T) {
 		}
 	}
 	for _, kind := range cluster.EventKinds() {
-		require.Equal(t, kind != "blacklist_changed" && kind != "config_chunk" && kind != "log_restored" && kind != "traces_exported", seen[string(kind)], kind)
+		require.Equal(t, kind.Level() == 1 && kind != "blacklist_changed" && kind != "config_chunk" && kind != "log_restored" && kind != "traces_exported", seen[string(kind)], kind)
 	}
 	for _, trouble := range []interface{ String() string }{
 		api.ExitReason_EXIT_REASON_PREEMPTED, api.ExitReason_EXIT_REASON_NODE_LOST, api.ExitReason_EXIT_REASON_LAUNCH_FAILED,

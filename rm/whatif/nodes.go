@@ -48,7 +48,7 @@ func (f *fleet) resize(nodes int) {
 	f.room = min(nodes, f.load.peakNodes)
 	for _, id := range slices.Sorted(maps.Keys(f.state().Nodes)) {
 		switch node := f.state().Nodes[id]; {
-		case !node.Usable():
+		case !node.Present():
 		case f.room > 0:
 			f.room--
 		default:
@@ -66,7 +66,7 @@ func (f *fleet) resize(nodes int) {
 }
 
 func (f *fleet) inUse(id string) *cluster.Node {
-	if node := f.state().Nodes[cluster.NodeID(id)]; node != nil && node.Usable() {
+	if node := f.state().Nodes[cluster.NodeID(id)]; node != nil && node.Present() {
 		return node
 	}
 	return nil
@@ -104,7 +104,11 @@ func (f *fleet) leave(id string) {
 }
 
 func (f *fleet) register(spec *api.NodeSpec) {
-	f.check(errOf(f.core.RegisterNode(&api.RegisterNodeRequest{Spec: spec})))
+	request := &api.RegisterNodeRequest{Spec: spec}
+	if node := f.inUse(spec.GetId()); node != nil {
+		request.Unhealthy = node.Record.GetHealthReport()
+	}
+	f.check(errOf(f.core.RegisterNode(request)))
 }
 
 func (f *fleet) unregister(node *cluster.Node) {

@@ -88,9 +88,12 @@ func (r *reader) begin() (err error) {
 	if r.load.start, err = r.state.Clone(); err != nil {
 		return err
 	}
+	if err := withoutNodeLists(r.load.start); err != nil {
+		return err
+	}
 	r.load.startMs = r.nowMs
 	for _, id := range slices.Sorted(maps.Keys(r.state.Nodes)) {
-		if node := r.state.Nodes[id]; node.Usable() {
+		if node := r.state.Nodes[id]; node.Present() {
 			r.census.arrive(node.Record.GetSpec())
 		}
 	}
@@ -137,6 +140,9 @@ func (r *reader) clusterEvent(event *api.Event) bool {
 	case *api.Event_NodeLeft:
 		delete(r.census.present, body.NodeLeft.GetNodeId())
 		r.plan(event, nil)
+	case *api.Event_NodeHealthChanged, *api.Event_NodeDecommissioning, *api.Event_NodeRecommissioned:
+		id, _ := cluster.NodeOf(event)
+		r.plan(asHealth(r.state.Nodes[id]), nil)
 	case *api.Event_LeaderElected, *api.Event_ApplicationIdIssued, *api.Event_LogRestored:
 		r.plan(event, nil)
 	case *api.Event_ConfigChanged:

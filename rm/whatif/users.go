@@ -21,6 +21,8 @@ func (r *replay) enact(e entry) {
 		r.fleet.arrive(body.NodeRegistered.GetSpec())
 	case *api.Event_NodeLeft:
 		r.fleet.leave(body.NodeLeft.GetNodeId())
+	case *api.Event_NodeHealthChanged:
+		r.fleet.setHealth(body.NodeHealthChanged)
 	case *api.Event_LeaderElected:
 		r.lead(r.state(), cmp.Or(r.config, e.config))
 	case *api.Event_ConfigChanged:

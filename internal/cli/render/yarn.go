@@ -112,17 +112,6 @@ func nodeAddress(node *api.Node) string {
 	return address
 }
 
-// NodeList is the output of `node -list`.
-func NodeList(reports []*api.NodeReport) string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "Total Nodes:%d\n"+nodeColumns, len(reports), "Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers")
-	for _, report := range reports {
-		node := report.GetNode()
-		fmt.Fprintf(&out, nodeColumns, text.Line(node.GetSpec().GetId()), Enum(node.GetState()), text.Line(nodeAddress(node)), fmt.Sprint(report.GetContainers()))
-	}
-	return out.String()
-}
-
 // LogHead comes before one file of a container in the output of `logs`. A negative size is not known.
 func LogHead(container *api.Container, file string, size int64) string {
 	title := fmt.Sprintf("Container: %s on %s", container.GetId(), text.Line(container.GetNodeId()))

@@ -22,6 +22,8 @@ type Options struct {
 	Leader *api.Leader
 	// Config replaces the state's. Nil keeps it, and the first leader must give one.
 	Config *api.Config
+	// NodeLists replace the state's, and gracefully, since a manager's start must end no container. Nil keeps them.
+	NodeLists *api.NodeLists
 	// SnapshotBytes is the least growth of the log between two snapshots. 0 means never.
 	SnapshotBytes int64
 	// GrownBytes is the growth since the last snapshot, as far as it is known.
@@ -43,6 +45,8 @@ type Core struct {
 	strays map[cluster.AppID]phase
 	// oldestIssued is at or below the sequence number of every unused id.
 	oldestIssued int32
+	// lastEvent is the count of events at which the leader resigned, or 0.
+	lastEvent uint64
 }
 
 var managerActor = &api.Actor{Kind: api.ActorKind_ACTOR_KIND_MANAGER}
@@ -74,6 +78,10 @@ func Lead(state *cluster.State, options Options, nowMs int64) *Core {
 	}
 	c.scheduler = scheduler.New(state, c.record)
 	c.endContainersOfAbsentNodes()
+	c.enforceLists(managerActor, api.Cause_CAUSE_STARTUP) // The last leader may have died halfway.
+	if options.NodeLists != nil {
+		c.takeListsAtStart(options.NodeLists)
+	}
 	return c
 }
 

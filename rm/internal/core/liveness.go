@@ -16,6 +16,10 @@ const (
 	drainMs = 1000
 	// forgetNodeAfterMs is how long a node that has left stays in the lists.
 	forgetNodeAfterMs = 30 * 24 * 60 * 60 * 1000
+	// largeCluster is the fewest nodes of which a third falling silent together points to the network, and not to them.
+	largeCluster = 10
+	// maxExpiryPauseMs ends the doubt: until nodes that are really gone expire, their work runs nowhere.
+	maxExpiryPauseMs = 15 * 60 * 1000
 )
 
 // liveness is when each node and master was last heard. It is not logged: a new leader starts every clock afresh.
@@ -25,7 +29,22 @@ type liveness struct {
 	forgivenMs int64
 	// Until then a node's report may be one that waited in a socket while the manager was paused.
 	staleUntilMs int64
+	silence      Silence
+	// pausedMs is when expiry was last found to be paused.
+	pausedMs int64
 }
+
+// Silence is what the last sweep found.
+type Silence struct {
+	// Of the nodes that are present, Silent have not been heard for half of the expiry time.
+	Present, Silent int
+}
+
+// PausesExpiry reports whether so many nodes are silent that none is taken for lost.
+func (s Silence) PausesExpiry() bool { return s.Present >= largeCluster && 3*s.Silent >= s.Present }
+
+// Silence returns how many nodes are silent.
+func (c *Core) Silence() Silence { return c.liveness.silence }
 
 func newLiveness() liveness {
 	return liveness{nodes: map[cluster.NodeID]int64{}, masters: map[cluster.AppID]int64{}}
@@ -45,6 +64,7 @@ func (c *Core) silence(lastHeardMs ...int64) int64 {
 // Sweep ends whatever has outlived its time. Call it about once a second, and Settle afterwards.
 func (c *Core) Sweep() {
 	c.sweepNodes()
+	c.sweepDecommissioning()
 	c.sweepApps()
 	c.sweepGrants()
 	c.expireIDs(maxIssuedIDs)
@@ -52,19 +72,31 @@ func (c *Core) Sweep() {
 
 func (c *Core) sweepNodes() {
 	var due []cluster.NodeID
+	expiryMs, found := c.state.Config.GetNodeExpiryMs(), Silence{}
 	for id, node := range c.state.Nodes {
-		if node.Usable() && c.silence(c.liveness.nodes[id]) > c.state.Config.GetNodeExpiryMs() ||
-			!node.Usable() && c.now-node.Record.GetChangedMs() > forgetNodeAfterMs {
+		if node.Present() {
+			found.Present++
+			if c.silence(c.liveness.nodes[id]) > expiryMs/2 {
+				found.Silent++
+				due = append(due, id)
+			}
+		} else if c.now-node.Record.GetChangedMs() > forgetNodeAfterMs {
 			due = append(due, id)
 		}
 	}
+	if c.liveness.silence = found; found.PausesExpiry() {
+		c.liveness.pausedMs = c.now
+	}
+	// Nodes come back one by one, so those that are left when a pause ends get a whole expiry time more.
+	if c.now-c.liveness.pausedMs <= expiryMs {
+		expiryMs += maxExpiryPauseMs
+	}
 	slices.Sort(due)
 	for _, id := range due {
-		if node := c.state.Nodes[id]; node.Usable() {
-			c.removeNode(managerActor, api.Cause_CAUSE_TIMEOUT, node, api.NodeState_NODE_STATE_LOST,
-				fmt.Sprintf("not heard from for %s", duration(c.silence(c.liveness.nodes[id]))))
-		} else {
+		if node, silentMs := c.state.Nodes[id], c.silence(c.liveness.nodes[id]); !node.Present() {
 			c.forgetNode(node)
+		} else if silentMs > expiryMs {
+			c.removeNode(managerActor, api.Cause_CAUSE_TIMEOUT, node, api.NodeState_NODE_STATE_LOST, fmt.Sprintf("not heard from for %s", duration(silentMs)))
 		}
 	}
 }
@@ -113,7 +145,7 @@ func (c *Core) masterOverdue(app *cluster.App) bool {
 			return false
 		}
 		return !app.Finished() && attempt.GetMasterExit() == nil &&
-			c.silence(attempt.GetLaunchedMs(), c.liveness.masters[app.ID]) > c.state.Config.GetMasterExpiryMs()
+			c.silence(attempt.GetLaunchedMs(), c.liveness.masters[app.ID], c.liveness.pausedMs) > c.state.Config.GetMasterExpiryMs()
 	}
 	return false
 }

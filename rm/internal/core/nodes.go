@@ -16,6 +16,12 @@ import (
 // maxNodes is five times the size that clew is built for. It counts nodes that have left, which make room.
 const maxNodes = 50_000
 
+const (
+	maxHealthReportBytes = 4 << 10
+	// rewordHealthAfterMs spares the log a report whose figures change with every check.
+	rewordHealthAfterMs = 60_000
+)
+
 func nodeActor(id cluster.NodeID, sequence uint64) *api.Actor {
 	return &api.Actor{Kind: api.ActorKind_ACTOR_KIND_NODE, Name: string(id), Sequence: sequence}
 }
@@ -39,17 +45,21 @@ func (c *Core) RegisterNode(request *api.RegisterNodeRequest) (*api.RegisterNode
 	}
 	id := cluster.NodeID(spec.GetId())
 	actor := nodeActor(id, 0)
+	if err := c.admitNode(spec); err != nil {
+		return nil, err
+	}
 	if node := c.state.Nodes[id]; node == nil {
 		if err := c.makeRoomForNode(); err != nil {
 			return nil, err
 		}
-	} else if node.Usable() && node.Record.GetSpec().GetIncarnation() != spec.GetIncarnation() {
+	} else if node.Present() && node.Record.GetSpec().GetIncarnation() != spec.GetIncarnation() {
 		c.removeNode(actor, api.Cause_CAUSE_REQUEST, node, api.NodeState_NODE_STATE_LOST, "it came back with a new data folder")
 	}
 	c.emit(actor, api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_NodeRegistered{NodeRegistered: &api.NodeRegistered{Spec: spec}}})
 	c.liveness.nodes[id] = c.now
 
 	node := c.state.Nodes[id]
+	c.noteHealth(node, request.GetUnhealthy())
 	response := &api.RegisterNodeResponse{
 		NodeKey: c.key.ForNode(string(id)), Generation: node.Record.GetGeneration(),
 		HeartbeatMs: c.heartbeatMs(), ClusterTimestampMs: c.state.Cluster.GetTimestampMs(),
@@ -76,6 +86,7 @@ func (c *Core) checkNodeSpec(given *api.NodeSpec) (*api.NodeSpec, error) {
 		{"the node's id", spec.GetId(), maxWordBytes}, {"the incarnation", spec.GetIncarnation(), maxWordBytes},
 		{"the rack", spec.GetRack(), maxWordBytes}, {"the label", spec.GetLabel(), maxWordBytes},
 		{"the node's URL", spec.GetUrl(), maxNameBytes}, {"the version", spec.GetVersion(), maxWordBytes},
+		{"the node's address", spec.GetAddress(), maxWordBytes},
 	}
 	named := slices.Sorted(maps.Keys(spec.GetCapacity().GetNamed()))
 	for _, name := range named {
@@ -109,12 +120,24 @@ func (c *Core) checkNodeSpec(given *api.NodeSpec) (*api.NodeSpec, error) {
 	return spec, nil
 }
 
+// noteHealth logs a change in what a node says of its health.
+func (c *Core) noteHealth(node *cluster.Node, report string) {
+	report, logged := text.Cut(report, maxHealthReportBytes), node.Record.GetHealthReport()
+	reworded := report != "" && logged != ""
+	if report == logged || reworded && c.now-node.Record.GetHealthChangedMs() < rewordHealthAfterMs || !c.state.Allows("node_health_changed") {
+		return
+	}
+	c.emit(nodeActor(node.ID, 0), api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_NodeHealthChanged{
+		NodeHealthChanged: &api.NodeHealthChanged{NodeId: string(node.ID), Report: report},
+	}})
+}
+
 // makeRoomForNode forgets the node that left longest ago, if the lists are full.
 func (c *Core) makeRoomForNode() error {
 	if len(c.state.Nodes) < maxNodes {
 		return nil
 	}
-	absent := slices.DeleteFunc(slices.Collect(maps.Values(c.state.Nodes)), (*cluster.Node).Usable)
+	absent := slices.DeleteFunc(slices.Collect(maps.Values(c.state.Nodes)), (*cluster.Node).Present)
 	if len(absent) == 0 {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "the cluster has %d nodes, which is the limit; start a second cluster", maxNodes)
 	}
@@ -133,7 +156,7 @@ func (c *Core) forgetNode(node *cluster.Node) {
 // registeredNode returns the node that calls.
 func (c *Core) registeredNode(id, incarnation string) (*cluster.Node, error) {
 	node := c.state.Nodes[cluster.NodeID(id)]
-	if node == nil || !node.Usable() {
+	if node == nil || !node.Present() {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_NOT_REGISTERED, "node %.300q is not registered", id)
 	}
 	if node.Record.GetSpec().GetIncarnation() != incarnation {
@@ -176,7 +199,7 @@ func (c *Core) endContainersOf(node *cluster.Node) {
 // endContainersOfAbsentNodes finishes the work of a leader that died just after a node left.
 func (c *Core) endContainersOfAbsentNodes() {
 	for _, id := range slices.Sorted(maps.Keys(c.state.Nodes)) {
-		if node := c.state.Nodes[id]; !node.Usable() {
+		if node := c.state.Nodes[id]; !node.Present() {
 			c.endContainersOf(node)
 		}
 	}

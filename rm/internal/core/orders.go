@@ -10,11 +10,13 @@ import (
 
 const maxOrdersPerReply = 1000
 
-// Heartbeat notes that a node is alive, and returns its orders.
+// Heartbeat notes that a node is alive and how it is, and returns its orders.
 func (c *Core) Heartbeat(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
 	response, err := c.Orders(request)
 	if err == nil {
-		c.liveness.nodes[cluster.NodeID(request.GetNodeId())] = c.now
+		node := c.state.Nodes[cluster.NodeID(request.GetNodeId())]
+		c.liveness.nodes[node.ID] = c.now
+		c.noteHealth(node, request.GetUnhealthy())
 	}
 	return response, err
 }
@@ -24,6 +26,9 @@ func (c *Core) Heartbeat(request *api.HeartbeatRequest) (*api.HeartbeatResponse,
 func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
 	node, err := c.registeredNode(request.GetNodeId(), request.GetIncarnation())
 	if err != nil {
+		if gone := c.state.Nodes[cluster.NodeID(request.GetNodeId())]; gone != nil && !gone.Present() {
+			err = cmp.Or(c.admitNode(gone.Record.GetSpec()), err)
+		}
 		return nil, err
 	}
 	response := &api.HeartbeatResponse{HeartbeatMs: c.heartbeatMs()}

@@ -46,7 +46,9 @@ type Options struct {
 	Key    auth.Key
 	Self   *api.Leader
 	Config *api.Config
-	Timing Timing
+	// NodeLists are those of the manager's files, or nil if they cannot be read.
+	NodeLists *api.NodeLists
+	Timing    Timing
 	// SnapshotBytes replaces the least growth of the log between two snapshots, unless it is 0.
 	SnapshotBytes int64
 	// OnCommit hears of each commit that wins, on the loop.
@@ -61,12 +63,15 @@ type Candidate struct {
 	options    Options
 	term       atomic.Pointer[Term]
 	leaderURL  atomic.Pointer[string]
+	level      atomic.Uint32
 	quarantine quarantine
 	placed     chan struct{}
 	placeOnce  sync.Once
 	// rival is set once another manager has been seen to lead. This one then waits its turn, and
 	// leaves the configuration as it finds it.
 	rival, hasLed bool
+	// resigned is set from the end of a term that was given up until another begins.
+	resigned bool
 }
 
 // New returns a candidate. Run starts it.
@@ -89,6 +94,30 @@ func (c *Candidate) Term() (*Term, error) {
 	return nil, api.Errorf(api.ErrorKind_ERROR_KIND_NOT_LEADER, "the manager is reading its event log; try again shortly")
 }
 
+// Describe says who this manager is, and what it knows of the log.
+func (c *Candidate) Describe() *api.GetServiceStateResponse {
+	description := &api.GetServiceStateResponse{
+		ManagerId: c.options.Self.GetManagerId(), Version: c.options.Self.GetVersion(),
+		FeatureLevel: c.level.Load(), NewestFeatureLevel: cluster.FeatureLevel,
+	}
+	if url := c.leaderURL.Load(); url != nil {
+		description.LeaderUrl = *url
+	}
+	return description
+}
+
+// Resign lets a standby take over at once from a manager that is about to stop. If that fails, one does so a little later.
+func (c *Candidate) Resign(ctx context.Context) {
+	if term := c.term.Load(); term != nil && c.options.Log.Shared() {
+		ctx, cancel := context.WithTimeout(ctx, c.options.Timing.Tick)
+		defer cancel()
+		_, _ = Do(ctx, term, &api.LeaderResigned{}, func(deciding *core.Core) (none struct{}, _ error) {
+			deciding.Resign()
+			return none, nil
+		})
+	}
+}
+
 // Run follows and leads in turn, until ctx ends or the log can no longer be used.
 func (c *Candidate) Run(ctx context.Context) error {
 	for {
@@ -103,6 +132,10 @@ func (c *Candidate) Run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil
+		case errors.Is(err, errResigned):
+			c.rival, c.resigned = true, true
+			c.options.Logger.Info("resigned")
+			continue
 		case errors.Is(err, eventlog.ErrDeposed):
 			c.rival = true
 			c.options.Logger.Warn("another manager won the log; standing by")
@@ -139,12 +172,12 @@ func (c *Candidate) follow(ctx context.Context, state *cluster.State, from event
 			if id := state.Cluster.GetKeyId(); id != "" && id != c.options.Key.ID() {
 				return from, fmt.Errorf("the log is sealed with key %s, and this manager has %s; give it the cluster's key with --key-file", id, c.options.Key)
 			}
-			last := state.Cluster.GetLeader()
+			c.level.Store(state.Cluster.GetFeatureLevel())
 			if caughtUp = true; quietSince.IsZero() {
 				quietSince = time.Now()
 			}
-			patience := c.options.Timing.Takeover - time.Since(quietSince)
-			if !c.options.Log.Shared() || last == nil || patience <= 0 || !c.rival && last.GetManagerId() == c.options.Self.GetManagerId() {
+			patience := c.patience(state.Cluster) - time.Since(quietSince)
+			if patience <= 0 {
 				return reader.Position(), nil
 			}
 			err = waitForMore(ctx, reader, patience)
@@ -159,6 +192,23 @@ func (c *Candidate) follow(ctx context.Context, state *cluster.State, from event
 			}
 		}
 	}
+}
+
+// patience is how long the log must be quiet before this manager proposes itself.
+func (c *Candidate) patience(log *api.Cluster) time.Duration {
+	self, timing := c.options.Self.GetManagerId(), c.options.Timing
+	wasLast, successor := log.GetLeader().GetManagerId() == self, log.GetResignation().GetSuccessorId()
+	switch {
+	case !c.options.Log.Shared() || log.GetLeader() == nil || wasLast && !c.rival:
+		return 0
+	case wasLast && c.resigned:
+		return 2 * timing.Takeover // Every standby comes first, even one that is too old to be told.
+	case log.GetResignation() == nil:
+		return timing.Takeover
+	case successor == "" || successor == self:
+		return 0
+	}
+	return timing.Tick
 }
 
 func waitForMore(ctx context.Context, reader *eventlog.Reader, patience time.Duration) error {
@@ -185,7 +235,7 @@ func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlo
 	}
 	// A start takes its files as YARN's does. A takeover does not, or a standby's old files would undo a refresh.
 	if state.Config == nil || !c.rival && !c.hasLed {
-		options.Config = c.options.Config
+		options.Config, options.NodeLists = c.options.Config, c.options.NodeLists
 	}
 	term := &Term{
 		Board: newBoard(), commands: make(chan *command, queueLength), wantBoard: make(chan chan error),
@@ -197,10 +247,14 @@ func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlo
 
 // begin opens a term to callers, once its claim has won.
 func (c *Candidate) begin(term *Term) {
-	c.hasLed, c.rival = true, false
+	c.hasLed, c.rival, c.resigned = true, false, false
 	c.leaderURL.Store(nil)
 	c.term.Store(term)
 	c.options.Logger.Info("leading", "epoch", term.core.State().Cluster.GetEpoch(), "slot", term.firstSlot, "log", c.options.Log.String())
+	if level := term.core.State().Cluster.GetFeatureLevel(); level < cluster.FeatureLevel {
+		c.options.Logger.Warn(fmt.Sprintf("the log is at feature level %d, so node health, include and exclude files and other newer features are off; "+
+			"once every daemon is upgraded, run `clew rmadmin -raiseFeatureLevel %d`", level, cluster.FeatureLevel))
+	}
 	c.placeOnce.Do(func() { close(c.placed) })
 }
 

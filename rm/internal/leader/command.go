@@ -87,7 +87,11 @@ func (t *Term) send(ctx context.Context, cmd *command, timeout <-chan time.Time)
 		case err := <-cmd.reply:
 			return true, err
 		default:
-			return false, api.Errorf(api.ErrorKind_ERROR_KIND_NOT_LEADER, "the manager has stopped leading; try again")
+			return false, errStoppedLeading()
 		}
 	}
+}
+
+func errStoppedLeading() error {
+	return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_LEADER, "the manager has stopped leading; try again")
 }

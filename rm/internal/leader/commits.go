@@ -67,6 +67,9 @@ func (t *Term) land(err error) error {
 		t.core.ForgiveSilence()
 		options.Logger.Info("the event log takes commits again", "after", t.lastWon.Sub(f.left).Round(time.Millisecond))
 	}
+	if last, resigned := t.core.Resigned(); resigned && t.durable >= last {
+		t.candidate.term.Store(nil) // Whoever asked for that must not find this manager active.
+	}
 	due := 0
 	for due < len(t.parked) && t.parked[due].through <= t.durable {
 		due++
@@ -81,7 +84,7 @@ func (t *Term) land(err error) error {
 	}
 	clear(t.parked[:due])
 	t.parked = t.parked[due:]
-	if t.config.Load() != nil && t.candidate.term.Load() != t {
+	if t.config.Load() != nil && t.candidate.term.Load() != t && !t.resigned() {
 		t.candidate.begin(t)
 	}
 	return nil

@@ -40,7 +40,7 @@ func (t *Term) refreshBoard() {
 }
 
 func (t *Term) answerWithBoard(waiter chan error) {
-	if t.stalled.Load() {
+	if t.stalled.Load() || t.resigned() {
 		close(waiter)
 		return
 	}
@@ -66,4 +66,21 @@ func (t *Term) post(apps []cluster.AppID, withQueues bool) {
 		t.Board.post(waits, queues)
 		t.config.Store(config)
 	}})
+}
+
+func (t *Term) postLevel() {
+	if level := t.core.State().Cluster.GetFeatureLevel(); level != t.postedLevel {
+		t.postedLevel = level
+		t.park(parked{post: func() { t.candidate.level.Store(level) }})
+	}
+}
+
+func (t *Term) postSilence() {
+	was, now, logger := t.Silence(), t.core.Silence(), t.candidate.options.Logger
+	t.silence.Store(&now)
+	if now.PausesExpiry() && !was.PausesExpiry() {
+		logger.Error("a third of the nodes are silent, so expiry is paused; check the network", "silent", now.Silent, "nodes", now.Present)
+	} else if was.PausesExpiry() && !now.PausesExpiry() {
+		logger.Info("nodes expire again", "silent", now.Silent, "nodes", now.Present)
+	}
 }

@@ -1,7 +1,9 @@
 package leader
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +21,8 @@ const (
 	maxBacklog = 16
 )
 
+var errResigned = errors.New("the leader has resigned")
+
 // Term is one unbroken period of leadership. Only its exported methods are for other goroutines.
 type Term struct {
 	Board *Board
@@ -29,6 +33,7 @@ type Term struct {
 	committed atomic.Pointer[eventlog.Position]
 	config    atomic.Pointer[api.Config]
 	stalled   atomic.Bool
+	silence   atomic.Pointer[core.Silence]
 	firstSlot eventlog.Slot
 
 	candidate *Candidate
@@ -44,6 +49,7 @@ type Term struct {
 
 	postedThrough uint64
 	postedConfig  *api.Config
+	postedLevel   uint32
 }
 
 // Committed returns the newest commit that has won. Every reply so far rests on it or an earlier one.
@@ -54,6 +60,9 @@ func (t *Term) FirstSlot() eventlog.Slot { return t.firstSlot }
 
 // Config returns the committed configuration.
 func (t *Term) Config() *api.Config { return t.config.Load() }
+
+// Silence returns how many nodes were silent at the last tick.
+func (t *Term) Silence() core.Silence { return *cmp.Or(t.silence.Load(), &core.Silence{}) }
 
 // Stalled returns why the log takes no commits now, as a retryable error, or nil.
 func (t *Term) Stalled() error {
@@ -68,7 +77,7 @@ func (t *Term) Stalled() error {
 		"the manager cannot write to its event log, %s (%s); running containers are not affected; try again when the log is back", t.candidate.options.Log, cause)
 }
 
-// run drives the core until ctx ends, another leader wins a slot, or a decision panics.
+// run drives the core until ctx ends, the leader resigns, another wins a slot, or a decision panics.
 func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
@@ -90,7 +99,14 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 	t.awakeMs = t.candidate.Clock.NowMs()
 
 	for {
-		t.step(ctx, wake)
+		if last, resigned := t.core.Resigned(); !resigned {
+			t.step(ctx, wake)
+		} else if t.flight == nil {
+			if t.durable >= last {
+				return errResigned
+			}
+			t.launch(ctx)
+		}
 		var won <-chan error
 		if t.flight != nil {
 			won = t.flight.result
@@ -153,6 +169,7 @@ func (t *Term) step(ctx context.Context, wake *time.Timer) {
 	for _, id := range apps {
 		t.recheck(Subject{App: id})
 	}
+	t.postLevel()
 	t.post(t.core.TakeChangedWaits(), t.core.State().Config != t.postedConfig)
 	if t.flight == nil && t.core.Backlog() > 0 {
 		t.launch(ctx)
@@ -163,6 +180,8 @@ func (t *Term) handle(cmd *command) {
 	refusal := t.Stalled()
 	if t.candidate.quarantine.holds(cmd.request) {
 		refusal = errQuarantined()
+	} else if refusal == nil && t.resigned() {
+		refusal = errStoppedLeading()
 	}
 	if refusal != nil {
 		cmd.reply <- refusal
@@ -174,11 +193,19 @@ func (t *Term) handle(cmd *command) {
 		t.core.Settle()
 	}
 	t.running = nil
+	if t.resigned() && t.durable == t.core.Emitted() {
+		t.candidate.term.Store(nil) // As in land: it resigned with no event.
+	}
 	if answered {
 		t.park(parked{reply: cmd.reply, err: err})
 	} else {
 		t.listeners[cmd.subject] = cmd
 	}
+}
+
+func (t *Term) resigned() bool {
+	_, resigned := t.core.Resigned()
+	return resigned
 }
 
 func (t *Term) recheck(subject Subject) {
@@ -201,7 +228,11 @@ func (t *Term) tick(ctx context.Context) {
 		}
 		return
 	}
+	if t.resigned() {
+		return
+	}
 	t.core.Sweep()
+	t.postSilence()
 	t.refreshBoard()
 	if t.candidate.options.Log.Shared() && t.flight == nil && time.Since(t.lastWon) > timing.Tick/2 {
 		t.launch(ctx)

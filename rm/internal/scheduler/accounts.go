@@ -188,7 +188,9 @@ func (s *Scheduler) chargeTo(st *stake, n *node, c *cluster.Container, sign int6
 			st.app.masterContainer = nil
 		}
 	}
-	s.touchNode(n)
+	if s.touchNode(n); !n.usable {
+		n.countHeld()
+	}
 	if st.tenant != nil {
 		s.tenantCharged(st.tenant, &c.Size, sign)
 	}

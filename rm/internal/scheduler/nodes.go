@@ -35,6 +35,7 @@ type node struct {
 	capacity   resources
 	host, rack string
 	partition  *partition
+	held       resources // What it adds to the partition's total although it is not usable.
 
 	sets    [3]*nodeSet
 	places  [3]int
@@ -91,7 +92,20 @@ func (s *Scheduler) updateNode(source *cluster.Node) {
 	if n.usable {
 		s.enlist(n)
 	}
+	n.countHeld()
 	s.changed = true
+}
+
+// countHeld gives an unhealthy or decommissioning node the size of its containers. Those count against their
+// queues, which could otherwise not fill the other nodes.
+func (n *node) countHeld() {
+	var held resources
+	if !n.usable && n.source.Present() {
+		held = n.source.Allocated
+	}
+	if p := n.partition; held != n.held {
+		p.total, p.resized, n.held = p.total.Sub(n.held).Add(held), true, held
+	}
 }
 
 func (s *Scheduler) enlist(n *node) {

@@ -139,6 +139,8 @@ func (s *Scheduler) describe(a *ask, o obstacle) *api.Wait {
 	w := &api.Wait{
 		Reason: o.reason, Queue: o.queuePath(a), Label: part.label, User: record.GetUser(),
 		Ask: a.demand.Record.GetResource(), Master: a.shape.master, Nodes: int32(s.usableNodes), Setting: s.setting(a, o),
+		UnhealthyNodes:       int32(s.state.NodesIn(api.NodeState_NODE_STATE_UNHEALTHY)),
+		DecommissioningNodes: int32(s.state.NodesIn(api.NodeState_NODE_STATE_DECOMMISSIONING)),
 	}
 	if len(part.all.nodes) > 0 {
 		unused := part.all.roomiest().source.Free().Max(resources{})

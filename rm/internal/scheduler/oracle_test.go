@@ -40,6 +40,8 @@ func (o *oracle) total(label string) (sum cluster.Resources) {
 	for _, n := range o.state.Nodes {
 		if n.Usable() && labelOf(n) == label {
 			sum = sum.Add(n.Capacity)
+		} else if n.Present() && labelOf(n) == label {
+			sum = sum.Add(n.Allocated)
 		}
 	}
 	return sum

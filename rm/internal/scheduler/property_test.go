@@ -228,8 +228,12 @@ func (w *world) act() {
 		w.addNode(spec)
 	case what == 19:
 		// The first node stays, so that no master lacks a node, which would hide what else it waits for.
-		if n := w.state.Nodes[pick(w, slices.Sorted(maps.Keys(w.state.Nodes))...)]; n.Usable() && n.ID != "n1:1" {
-			w.loseNode(n)
+		if n := w.state.Nodes[pick(w, slices.Sorted(maps.Keys(w.state.Nodes))...)]; n.Present() && n.ID != "n1:1" {
+			if w.oneIn(2) {
+				w.loseNode(n)
+			} else {
+				w.apply(&api.Event{Body: &api.Event_NodeHealthChanged{NodeHealthChanged: &api.NodeHealthChanged{NodeId: string(n.ID), Report: pick(w, "", "bad", "bad")}}})
+			}
 		}
 	case what == 20:
 		_ = w.move(j, scheduler.User{}, pick(w, w.leaves...))

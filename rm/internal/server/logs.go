@@ -32,7 +32,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	var usable bool
 	s.Projections.View(func(state *cluster.State) {
 		if node := state.Nodes[cluster.NodeID(container.GetNodeId())]; node != nil {
-			url, usable = node.Record.GetSpec().GetUrl(), node.Usable()
+			url, usable = node.Record.GetSpec().GetUrl(), node.Present()
 		}
 	})
 	if !usable {

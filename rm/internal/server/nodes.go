@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"connectrpc.com/connect"
@@ -27,7 +28,19 @@ func fromNode[Request proto.Message, Response any](ctx context.Context, s *Serve
 }
 
 func (s nodeService) RegisterNode(ctx context.Context, r *connect.Request[api.RegisterNodeRequest]) (*connect.Response[api.RegisterNodeResponse], error) {
+	if spec := r.Msg.GetSpec(); spec != nil {
+		spec.Address = addressOf(cluster.NodeID(spec.GetId()), r.Peer().Addr)
+	}
 	return fromNode(ctx, s.Server, r.Msg, (*core.Core).RegisterNode)
+}
+
+// addressOf lets the include and exclude files give the IP address of a node that goes by a name.
+func addressOf(id cluster.NodeID, peer string) string {
+	from, err := netip.ParseAddrPort(peer)
+	if _, notIP := netip.ParseAddr(id.Host()); notIP == nil || err != nil {
+		return ""
+	}
+	return from.Addr().Unmap().WithZone("").String()
 }
 
 func (s nodeService) ReportTransitions(ctx context.Context, r *connect.Request[api.ReportTransitionsRequest]) (*connect.Response[api.ReportTransitionsResponse], error) {

@@ -38,6 +38,12 @@ func (s clientService) ListNodes(ctx context.Context, _ *connect.Request[api.Lis
 			})
 		}
 	})
+	nowMs := s.Candidate.Clock.NowMs()
+	for _, report := range reports {
+		if report.GetLastHeardMs() != 0 {
+			report.SilentMs = nowMs - report.GetLastHeardMs()
+		}
+	}
 	slices.SortFunc(reports, func(a, b *api.NodeReport) int {
 		return cmp.Compare(a.GetNode().GetSpec().GetId(), b.GetNode().GetSpec().GetId())
 	})

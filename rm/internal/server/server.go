@@ -36,6 +36,7 @@ type Server struct {
 	// LoopbackOnly refuses a request for any other host, so that a web page cannot reach an
 	// unauthenticated manager by pointing its own name at 127.0.0.1.
 	LoopbackOnly bool
+	ConfDir      string
 	LoadConfig   func() (*config.Loaded, error)
 	Metrics      http.Handler
 	ExportTraces func(context.Context, *api.ExportTracesRequest) (*api.ExportTracesResponse, error)

@@ -1,0 +1,71 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/text"
+)
+
+// notableSilenceMs is a few heartbeats of the usual length.
+const notableSilenceMs = 4000
+
+// NodeList is the output of `node -list`. A node that is in trouble has a note after YARN's columns.
+func NodeList(reports []*api.NodeReport) string {
+	return nodeList(reports, func(*api.NodeReport) string { return "" })
+}
+
+// NodeDetails is the output of `node -list -showDetails`.
+func NodeDetails(reports []*api.NodeReport) string {
+	return nodeList(reports, func(report *api.NodeReport) string {
+		node := report.GetNode()
+		return fmt.Sprintf("Detailed Node Information :\n\tConfigured Resources : %s\n\tAllocated Resources : %s\n\tNode-Labels : %s\n\tHealth-Report : %s\n\tLast-Heartbeat : %s\n",
+			yarnResources(node.GetSpec().GetCapacity()), yarnResources(report.GetAllocated()), text.Line(node.GetSpec().GetLabel()),
+			text.Line(node.GetHealthReport()), heartbeatAge(report))
+	})
+}
+
+func yarnResources(amount *api.Resource) string {
+	return fmt.Sprintf("<memory:%d, vCores:%d>", amount.GetMemoryMb(), amount.GetVcores())
+}
+
+func nodeList(reports []*api.NodeReport, details func(*api.NodeReport) string) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "Total Nodes:%d\n"+nodeColumns, len(reports), "Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers")
+	for _, report := range reports {
+		node := report.GetNode()
+		row := fmt.Sprintf(nodeColumns, text.Line(node.GetSpec().GetId()), Enum(node.GetState()), text.Line(nodeAddress(node)), fmt.Sprint(report.GetContainers()))
+		if note := nodeNote(report); note != "" {
+			row = strings.TrimSuffix(row, "\n") + "\t" + text.Line(note) + "\n"
+		}
+		out.WriteString(row + details(report))
+	}
+	return out.String()
+}
+
+func nodeNote(report *api.NodeReport) string {
+	node := report.GetNode()
+	if !(&cluster.Node{Record: node}).Present() {
+		return node.GetDiagnostics()
+	}
+	var notes []string
+	if health := node.GetHealthReport(); health != "" {
+		notes = append(notes, health)
+	}
+	if deadline := node.GetDecommissionDeadlineMs(); deadline != 0 {
+		notes = append(notes, "leaves by "+Time(deadline))
+	}
+	if report.GetSilentMs() >= notableSilenceMs {
+		notes = append(notes, "last heard "+heartbeatAge(report))
+	}
+	return strings.Join(notes, "; ")
+}
+
+func heartbeatAge(report *api.NodeReport) string {
+	if report.GetLastHeardMs() == 0 {
+		return "none since this manager began to lead"
+	}
+	return fmt.Sprintf("%d s ago", report.GetSilentMs()/1000)
+}
