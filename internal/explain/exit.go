@@ -53,6 +53,8 @@ func Exit(exit *api.Exit) string {
 	switch {
 	case diagnostics == "" || diagnostics == words:
 		return words
+	case strings.HasPrefix(diagnostics, words+";"):
+		return diagnostics
 	case strings.HasPrefix("was "+diagnostics, words):
 		return "was " + diagnostics
 	}

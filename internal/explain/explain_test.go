@@ -45,6 +45,7 @@ func TestExit(t *testing.T) {
 		"was stopped by its master, at the request of appattempt_1": {Reason: api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER, Requester: "appattempt_1"},
 		"was preempted for application_2: why":                      {Reason: api.ExitReason_EXIT_REASON_PREEMPTED, Requester: "application_2", Diagnostics: "preempted for application_2: why"},
 		"could not be launched: no such file, twice":                {Reason: api.ExitReason_EXIT_REASON_LAUNCH_FAILED, Diagnostics: "no such file,\n  twice\n"},
+		"exited with code 3; its standard error ends: no table":     {Reason: api.ExitReason_EXIT_REASON_EXITED, Code: 3, Diagnostics: "exited with code 3; its standard error ends:\nno table"},
 		"ended with status -104":                                    {Reason: 99, Status: -104},
 	} {
 		require.Equal(t, want, explain.Exit(exit))
