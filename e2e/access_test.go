@@ -114,6 +114,19 @@ func TestASecretReachesItsTaskAndNothingThatIsKept(t *testing.T) {
 	require.NoFileExists(t, c.path("data", "cluster.key"))
 }
 
+func TestASecretThatAFailedTaskPrintsStaysOutOfTheLog(t *testing.T) {
+	const secret = "correct-horse-battery"
+	c := up(t)
+	id := c.detach("--env", "PASSWORD="+secret, "--", "sh", "-c", `echo "cannot log in with $PASSWORD" >&2; exit 3`)
+	c.awaitClosed(id)
+	for _, args := range [][]string{{"audit", "export"}, {"trace", id}, {"explain", id}} {
+		output := c.must(args...)
+		require.Contains(t, output, "cannot log in with ${PASSWORD}")
+		require.NotContains(t, output, secret)
+		require.NotContains(t, output, "code 3: exited")
+	}
+}
+
 func TestAJobRunsOverTLS(t *testing.T) {
 	source := httptest.NewTLSServer(nil) // For its certificate, which names 127.0.0.1.
 	source.Close()

@@ -46,6 +46,8 @@ type container struct {
 	gone      chan struct{} // Closed once its end is durable.
 
 	generation uint64 // Of the node, in its grant. 0 if an earlier node manager accepted it.
+
+	secrets *secrets // Nil if an earlier node manager accepted it.
 }
 
 func newContainer(id cluster.ContainerID, r record) *container {

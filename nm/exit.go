@@ -54,8 +54,8 @@ func (c *container) exitOf(status supervisor.Status, out output) *api.Exit {
 	end := status.Exit
 	failure := func(reason api.ExitReason, format string, args ...any) *api.Exit {
 		diagnostics := fmt.Sprintf(format, args...)
-		if len(out.stderrTail) > 0 {
-			diagnostics += "; its standard error ends:\n" + string(out.stderrTail)
+		if len(out.stderrTail) > 0 && c.secrets != nil {
+			diagnostics += "; its standard error ends:\n" + c.secrets.hide(string(out.stderrTail), out.stderrBytes > stderrTailBytes)
 		}
 		return &api.Exit{Reason: reason, Diagnostics: diagnostics}
 	}

@@ -27,6 +27,7 @@ func (n *Node) prepare(ctx context.Context, c *container, request launchRequest)
 		n.endNow(c, launchFailure(err.Error()))
 	} else if c.phase == preparing {
 		c.phase, c.program = waiting, program
+		c.secrets = &secrets{request.spec.GetEnvironment()}
 		n.waiting = append(n.waiting, c)
 		n.needSupervisor()
 		n.dispatch()
