@@ -161,6 +161,7 @@ func serveNode(command *cobra.Command, options nm.Options) error {
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
+	go shrinkWhenIdle(ctx)
 	if err = write(command, "clew node "+node.ID()+" is ready\n"); err == nil {
 		select {
 		case <-ctx.Done():

@@ -58,6 +58,7 @@ func serveCluster(command *cobra.Command, options rm.Options, node *nodeFlags, c
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
+	go shrinkWhenIdle(ctx)
 	if err = write(command, "clew is ready at "+c.manager.URL()+"\n"); err == nil {
 		select {
 		case <-ctx.Done():
