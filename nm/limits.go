@@ -58,26 +58,30 @@ func (l Limits) together() cgroup.Limits {
 
 // openCgroup settles how limits are kept. It comes before the node starts any process, which would
 // share its cgroup.
-func (n *Node) openCgroup() (err error) {
-	limits, logger := n.options.Limits, n.options.Logger
+func (n *Node) openCgroup() error {
+	limits := n.options.Limits
 	if limits.CPUPercent < 0 || limits.CPUPercent > 100 || limits.SampleInterval < 0 {
 		return errors.New("the limit on CPU must be from 1 to 100 percent, and the time between samples cannot be negative")
 	}
 	if limits.Cgroups != CgroupsNever {
-		n.cgroup, err = cgroup.Open(n.options.DataDir, limits.together())
+		n.cgroup, n.cgroupErr = cgroup.Open(n.options.DataDir, limits.together())
 	}
-	switch {
-	case err != nil && limits.Cgroups == CgroupsRequired:
-		return fmt.Errorf("the node is set to need cgroups, and cannot use them: %w", err)
-	case err != nil:
-		logger.Info("the node cannot use cgroups, so it watches its containers' memory and does not limit their CPU", "why", err)
-	case !n.cgroup.IsZero():
+	if n.cgroupErr != nil && limits.Cgroups == CgroupsRequired {
+		return fmt.Errorf("the node is set to need cgroups, and cannot use them: %w", n.cgroupErr)
+	}
+	return nil
+}
+
+func (n *Node) logLimits() {
+	limits, logger := n.options.Limits, n.options.Logger
+	if n.cgroupErr != nil {
+		logger.Info("the node cannot use cgroups, so it watches its containers' memory and does not limit their CPU", "why", n.cgroupErr)
+	} else if !n.cgroup.IsZero() {
 		logger.Info("containers run in cgroups", "under", n.cgroup.Memory, "cpu", n.cgroup.CPU != "")
 	}
 	if n.cgroup.CPU == "" && (limits.StrictCPU || limits.together().Cores > 0) {
 		logger.Warn("the limits on CPU are ignored: they need a cgroup with the cpu controller")
 	}
-	return nil
 }
 
 func (n *Node) limitsOf(size *api.Resource) supervisor.Limits {

@@ -44,6 +44,7 @@ type Node struct {
 	server    *http.Server
 	accounts  accounts
 	cgroup    cgroup.Group // Zero if the node watches its containers instead.
+	cgroupErr error        // Why it must.
 	health    *health.Monitor
 
 	ctx            context.Context // Ends when the node closes.
@@ -81,6 +82,8 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		n.close(err)
 		return nil, err
 	}
+	n.logLimits()
+	n.logAccountRisks()
 	return n, nil
 }
 

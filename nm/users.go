@@ -50,7 +50,7 @@ func (n *Node) openAccounts() (err error) {
 		}
 		n.accounts.shared, n.accounts.AsSubmitter = unlessOwn(n.accounts.shared), false
 	}
-	if n.accounts.shared == nil && !n.accounts.AsSubmitter {
+	if !n.accounts.others() {
 		return nil
 	}
 	if os.Geteuid() != 0 {
@@ -62,10 +62,18 @@ func (n *Node) openAccounts() (err error) {
 	} else if info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
 		return fmt.Errorf("a user who can write in %s could act as root; give it to root with mode 711, or choose another folder with --data", dir)
 	}
-	if err := os.Chmod(dir, info.Mode()|account.PassMode); err != nil {
-		return err
+	return os.Chmod(dir, info.Mode()|account.PassMode)
+}
+
+// others reports whether containers may run as a user other than the node manager's.
+func (a *accounts) others() bool { return a.shared != nil || a.AsSubmitter }
+
+// logAccountRisks warns of what on this machine stands against running containers as others.
+func (n *Node) logAccountRisks() {
+	if !n.accounts.others() {
+		return
 	}
-	for _, path := range []string{dir, n.options.Executable} {
+	for _, path := range []string{n.options.DataDir, n.options.Executable} {
 		if closed := closedFolder(path); closed != "" {
 			n.options.Logger.Warn("other users' containers cannot start until they may pass through a folder", "folder", closed, "holding", path)
 		}
@@ -73,7 +81,6 @@ func (n *Node) openAccounts() (err error) {
 	if setting, _ := os.ReadFile("/proc/sys/fs/protected_hardlinks"); strings.TrimSpace(string(setting)) == "0" {
 		n.options.Logger.Warn("a container can read others' files by linking them among its logs; set the sysctl fs.protected_hardlinks to 1")
 	}
-	return nil
 }
 
 func unlessOwn(a *account.Account) *account.Account {
