@@ -26,7 +26,7 @@ const (
 func submitted(t *testing.T) *State {
 	s := New()
 	for _, text := range []string{
-		`cluster_created {timestamp_ms: 1}`,
+		`cluster_created {timestamp_ms: 1 feature_level: 2}`,
 		`node_registered {spec {id: "n:1" incarnation: "i" capacity {memory_mb: 2048 vcores: 4}}}`,
 		`application_id_issued {application_id: "application_1_0001"}`,
 		`application_submitted {submission {application_id: "application_1_0001"}}`,
@@ -40,18 +40,22 @@ func submitted(t *testing.T) *State {
 func TestApplyRefusesWhatBreaksAnInvariant(t *testing.T) {
 	const report = `actor {kind: ACTOR_KIND_NODE name: "n:1" sequence: 3} node_cleaned {node_id: "n:1"}`
 	for refusal, events := range map[string][]string{
-		"does not fit":              {grantMaster, askWorker, grantWorker},
-		"NODE_STATE_LOST":           {`node_left {node_id: "n:1" state: NODE_STATE_LOST}`, grantMaster},
-		"is not the next container": {grantMaster, grantMaster},
-		"was not asked for":         {grantMaster, grantWorker},
-		"is not live":               {grantMaster, endMaster, endMaster},
-		"ends before it began":      {grantMaster, `time_ms: 9 container_ended {container_id: "container_1_0001_01_000001"}`},
-		"is used up":                {`application_submitted {submission {application_id: "application_1_0001"}}`},
-		"may not follow":            {`master_registered {attempt_id: "appattempt_1_0001_000001"}`},
-		"is still at work":          {`application_closed {application_id: "application_1_0001"}`},
-		"is preempted for nobody":   {grantMaster, `container_stop_requested {container_id: "container_1_0001_01_000001" stop {reason: EXIT_REASON_PREEMPTED}}`},
-		"transition 3 follows 3":    {report, report},
-		"run a clew as new":         {``},
+		"does not fit":               {grantMaster, askWorker, grantWorker},
+		"NODE_STATE_LOST":            {`node_left {node_id: "n:1" state: NODE_STATE_LOST}`, grantMaster},
+		"NODE_STATE_UNHEALTHY":       {`node_health_changed {node_id: "n:1" report: "r"}`, grantMaster},
+		"NODE_STATE_DECOMMISSIONING": {`node_decommissioning {node_id: "n:1"}`, grantMaster},
+		"cannot leave as":            {`node_left {node_id: "n:1" state: NODE_STATE_UNHEALTHY}`},
+		"has left":                   {`node_left {node_id: "n:1" state: NODE_STATE_LOST}`, `node_recommissioned {node_id: "n:1"}`},
+		"is not the next container":  {grantMaster, grantMaster},
+		"was not asked for":          {grantMaster, grantWorker},
+		"is not live":                {grantMaster, endMaster, endMaster},
+		"ends before it began":       {grantMaster, `time_ms: 9 container_ended {container_id: "container_1_0001_01_000001"}`},
+		"is used up":                 {`application_submitted {submission {application_id: "application_1_0001"}}`},
+		"may not follow":             {`master_registered {attempt_id: "appattempt_1_0001_000001"}`},
+		"is still at work":           {`application_closed {application_id: "application_1_0001"}`},
+		"is preempted for nobody":    {grantMaster, `container_stop_requested {container_id: "container_1_0001_01_000001" stop {reason: EXIT_REASON_PREEMPTED}}`},
+		"transition 3 follows 3":     {report, report},
+		"run a clew as new":          {``},
 	} {
 		t.Run(refusal, func(t *testing.T) {
 			s := submitted(t)

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -57,7 +58,7 @@ func sameHosts(a, b *api.NodeLists) bool {
 // listNames returns the entries that stand for a node, the most exact first.
 func listNames(spec *api.NodeSpec) []string {
 	id := strings.ToLower(spec.GetId())
-	host := cluster.NodeID(id).Host()
+	host, _, _ := net.SplitHostPort(id)
 	if ip, err := netip.ParseAddr(host); err == nil {
 		host = ip.String()
 	}

@@ -48,12 +48,13 @@ type bench struct {
 	log       []Commit
 	nodes     []string
 	silent    map[string]bool
+	health    map[string]string
 	sequences map[string]uint64
 	calls     uint64
 }
 
 func newBench(t *testing.T, clusterConfig *api.Config) *bench {
-	b := &bench{t: t, silent: map[string]bool{}, sequences: map[string]uint64{}}
+	b := &bench{t: t, silent: map[string]bool{}, health: map[string]string{}, sequences: map[string]uint64{}}
 	b.Core = Lead(cluster.New(), Options{Key: auth.NewKey(), Leader: &api.Leader{}, Config: clusterConfig}, startMs)
 	t.Cleanup(func() {
 		b.commit()
@@ -112,7 +113,11 @@ func (b *bench) addNode(id string, capacity *api.Resource, containers ...string)
 func (b *bench) obey(node string) {
 	for {
 		b.commit()
-		response, err := b.Heartbeat(&api.HeartbeatRequest{NodeId: node, Incarnation: "first"})
+		response, err := b.Heartbeat(&api.HeartbeatRequest{NodeId: node, Incarnation: "first", Unhealthy: b.health[node]})
+		if api.KindOf(err) == api.ErrorKind_ERROR_KIND_NODE_EXCLUDED {
+			b.silent[node] = true
+			return
+		}
 		require.NoError(b.t, err)
 		if len(response.GetOrders()) == 0 {
 			return

@@ -64,6 +64,10 @@ func TestLiveStoredAndReplayedStatesAgree(t *testing.T) {
 			w.openViews()
 			defer func() { require.NoError(t, errors.Join(w.views.Close(), w.log.Close())) }()
 			w.Core = &Core{key: auth.NewKey(), now: startMs}
+			if seed%4 == 3 {
+				w.writer = eventlog.NewWriter(log, eventlog.Position{})
+				w.append(Commit{Payload: firstLevelPayload(w.key.ID()), TimeMs: startMs})
+			}
 			w.lead(configs[seed%3])
 			w.commit()
 			for range 600 {
@@ -78,7 +82,8 @@ func TestLiveStoredAndReplayedStatesAgree(t *testing.T) {
 		return // One seed, picked with -run, need not reach everything.
 	}
 	for _, kind := range []cluster.EventKind{"container_ended", "preemption_warned", "master_unregistered", "application_moved",
-		"node_left", "wait_changed", "snapshot_written", "application_closed", "node_cleaned", "task_changed"} {
+		"node_left", "wait_changed", "snapshot_written", "application_closed", "node_cleaned", "task_changed",
+		"node_health_changed", "node_decommissioning", "node_recommissioned", "leader_resigned", "feature_level_raised"} {
 		require.NotZero(t, seen[kind], "the commands never led to %s", kind)
 	}
 }
@@ -106,13 +111,15 @@ func (w *world) step() {
 	}
 	amount := size(int64(1+w.random.IntN(6))*512, int64(1+w.random.IntN(2)))
 
-	switch roll := w.random.IntN(100); {
+	switch roll := w.random.IntN(103); {
+	case roll >= 100:
+		w.administer()
 	case roll < 6:
 		spec := &api.NodeSpec{Id: node, Incarnation: incarnation, Capacity: size(4096, 4), Rack: pick(w, []string{"", "r1"})}
 		if w.random.IntN(8) == 0 {
 			spec.Incarnation = fmt.Sprint(w.next())
 		}
-		_, _ = w.RegisterNode(&api.RegisterNodeRequest{Spec: spec})
+		_, _ = w.RegisterNode(&api.RegisterNodeRequest{Spec: spec, Unhealthy: w.healthReport()})
 	case roll < 7:
 		_, _ = w.UnregisterNode(&api.UnregisterNodeRequest{NodeId: node, Incarnation: incarnation})
 	case roll < 13:
@@ -150,6 +157,40 @@ func (w *world) step() {
 	}
 	if w.random.IntN(3) > 0 {
 		w.Settle()
+	}
+}
+
+func (w *world) healthReport() string {
+	if w.random.IntN(8) > 0 {
+		return ""
+	}
+	return fmt.Sprint("fault ", w.next())
+}
+
+func (w *world) administer() {
+	switch roll := w.random.IntN(10); roll {
+	case 0:
+		_, _ = w.RaiseFeatureLevel(admin, &api.RaiseFeatureLevelRequest{Level: uint32(1 + w.random.IntN(3))})
+	case 1:
+		_, _ = w.HandOver(admin, &api.HandOverRequest{})
+		for w.Backlog() > 0 {
+			w.append(w.Cut())
+		}
+		w.lead(nil)
+	default:
+		_, _ = w.RefreshNodes(admin, &api.NodeLists{
+			Include: pick(w, [][]string{nil, nil, nil, {"n0", "n1"}}), Exclude: pick(w, [][]string{nil, nil, {"n0"}, {"n1", "n2:1"}}),
+			Graceful: w.random.IntN(4) > 0, TimeoutMs: pick(w, []int64{-1, 0, 10_000}),
+		})
+		if roll == 2 {
+			w.crash()
+		}
+	}
+	if w.Settle(); w.state.Cluster.GetNodeLists() != nil {
+		for _, node := range w.state.Nodes {
+			barred := w.whyBarred(node.Record.GetSpec()) != ""
+			require.True(w.t, !node.Present() || barred == node.Decommissioning(), "%v under %v", node.Record, w.state.Cluster.GetNodeLists())
+		}
 	}
 }
 
@@ -224,7 +265,7 @@ func (w *world) report(node *cluster.Node, transition *api.Transition) {
 
 func (w *world) obey(id cluster.NodeID) {
 	node := w.state.Nodes[id]
-	response, _ := w.Heartbeat(&api.HeartbeatRequest{NodeId: string(id), Incarnation: incarnationOf(node)})
+	response, _ := w.Heartbeat(&api.HeartbeatRequest{NodeId: string(id), Incarnation: incarnationOf(node), Unhealthy: w.healthReport()})
 	for _, order := range response.GetOrders() {
 		switch launch, halt := order.GetLaunch(), order.GetHalt(); {
 		case launch != nil:
@@ -345,15 +386,30 @@ func (w *world) drain() {
 // audit does its own sums over the events: no node is over-granted, and each container is granted and ended once.
 func (w *world) audit(seen map[cluster.EventKind]int) {
 	capacity, held, granted := map[string]*api.Resource{}, map[string]*api.Resource{}, map[string]*api.Resource{}
+	unhealthy, draining := map[string]bool{}, map[string]bool{}
 	var memoryOnly bool
+	var level uint32
 	w.replayInto(cluster.New(), eventlog.Position{}, func(event *api.Event) {
 		seen[cluster.KindOf(event)]++
 		switch body := cluster.BodyOf(event).(type) {
 		case *api.ConfigChanged:
 			memoryOnly = body.GetConfig().GetMemoryOnly()
+		case *api.ClusterCreated:
+			level = body.GetFeatureLevel()
+		case *api.FeatureLevelRaised:
+			level = body.GetLevel()
+		case *api.NodeHealthChanged:
+			unhealthy[body.GetNodeId()] = body.GetReport() != ""
+		case *api.NodeDecommissioning:
+			draining[body.GetNodeId()] = true
+		case *api.NodeRecommissioned:
+			draining[body.GetNodeId()] = false
+		case *api.NodeLeft:
+			unhealthy[body.GetNodeId()], draining[body.GetNodeId()] = false, false
 		case *api.NodeRegistered:
 			capacity[body.GetSpec().GetId()] = body.GetSpec().GetCapacity()
 		case *api.ContainerGranted:
+			require.False(w.t, unhealthy[body.GetNodeId()] || draining[body.GetNodeId()], "%s is granted on a node that is out of use", body.GetContainerId())
 			require.NotContains(w.t, granted, body.GetContainerId())
 			granted[body.GetContainerId()] = body.GetResource()
 			node, amount := body.GetNodeId(), body.GetResource()
@@ -366,6 +422,7 @@ func (w *world) audit(seen map[cluster.EventKind]int) {
 			granted[body.GetContainerId()] = nil
 			held[node] = size(held[node].GetMemoryMb()-amount.GetMemoryMb(), held[node].GetVcores()-amount.GetVcores())
 		}
+		require.LessOrEqual(w.t, cluster.KindOf(event).Level(), level)
 	})
 	for id, amount := range granted {
 		require.Nil(w.t, amount, "%s never ends", id)

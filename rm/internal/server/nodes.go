@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"time"
 
@@ -29,15 +30,16 @@ func fromNode[Request proto.Message, Response any](ctx context.Context, s *Serve
 
 func (s nodeService) RegisterNode(ctx context.Context, r *connect.Request[api.RegisterNodeRequest]) (*connect.Response[api.RegisterNodeResponse], error) {
 	if spec := r.Msg.GetSpec(); spec != nil {
-		spec.Address = addressOf(cluster.NodeID(spec.GetId()), r.Peer().Addr)
+		spec.Address = addressOf(spec.GetId(), r.Peer().Addr)
 	}
 	return fromNode(ctx, s.Server, r.Msg, (*core.Core).RegisterNode)
 }
 
 // addressOf lets the include and exclude files give the IP address of a node that goes by a name.
-func addressOf(id cluster.NodeID, peer string) string {
+func addressOf(id, peer string) string {
+	host, _, _ := net.SplitHostPort(id)
 	from, err := netip.ParseAddrPort(peer)
-	if _, notIP := netip.ParseAddr(id.Host()); notIP == nil || err != nil {
+	if _, notIP := netip.ParseAddr(host); notIP == nil || err != nil {
 		return ""
 	}
 	return from.Addr().Unmap().WithZone("").String()
