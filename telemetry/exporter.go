@@ -66,10 +66,12 @@ type exporter struct {
 
 var errNotLeading = errors.New("this manager does not lead")
 
+func (e *exporter) isClosing() bool { return e.closing.Err() != nil }
+
 func (e *exporter) run(ctx context.Context) {
 	defer e.cursor.save()
 	for {
-		last := e.closing.Err() != nil
+		last := e.isClosing()
 		err := e.follow(ctx)
 		if last || ctx.Err() != nil || err == nil {
 			e.flushed = err == nil
@@ -77,7 +79,7 @@ func (e *exporter) run(ctx context.Context) {
 		}
 		// Projections that are being rebuilt say so themselves.
 		expected := errors.Is(err, errNotLeading) || api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNAVAILABLE
-		if !expected && e.closing.Err() == nil && e.failures.due() {
+		if !expected && !e.isClosing() && e.failures.due() {
 			e.Logger.Warn("spans cannot be exported now; they stay in the log", "error", err)
 		}
 		sleep(e.closing, e.pace.standby)
@@ -99,7 +101,7 @@ func (e *exporter) follow(ctx context.Context) error {
 	e.nextSweep = time.Now().Add(e.pace.sweep)
 	reader := eventlog.NewReader(e.Log, e.cursor.position())
 	for e.Manager.Leading() {
-		last := e.closing.Err() != nil
+		last := e.isClosing()
 		more, err := e.round(ctx, reader)
 		if err != nil {
 			return err
@@ -155,7 +157,7 @@ func (e *exporter) round(ctx context.Context, reader *eventlog.Reader) (more boo
 // note writes the cursor to a shared log now and then. Without it a standby, whose own cursor
 // stands still, would export all of history when it took over.
 func (e *exporter) note(ctx context.Context) {
-	if now := time.Now(); e.unnoted && e.Log.Shared() && now.After(e.nextNote) && e.closing.Err() == nil {
+	if now := time.Now(); e.unnoted && e.Log.Shared() && now.After(e.nextNote) && !e.isClosing() {
 		e.nextNote = now.Add(e.pace.note)
 		ctx, cancel := context.WithTimeout(ctx, lookupTime)
 		defer cancel()
@@ -226,7 +228,7 @@ func (e *exporter) newBatch() *batch { return &batch{to: e.collector, retry: e.r
 
 func (e *exporter) retry(_ context.Context, kind fault, tries int, cause error) error {
 	switch {
-	case e.closing.Err() != nil:
+	case e.isClosing():
 		return cause
 	case !e.Manager.Leading():
 		return errNotLeading
