@@ -59,10 +59,15 @@ func newSandbox(t testing.TB) *sandbox {
 	require.NoError(t, err)
 	s := &sandbox{t: t, dir: dir, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir}}
 	t.Cleanup(func() {
+		// A supervisor ends by itself after its containers, and removes their cgroups.
+		spareUntil := time.Now().Add(5 * time.Second)
 		eventually(t, "the test's processes have ended", func() bool {
 			left := s.processes()
 			for _, pid := range left {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
+				arguments, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(pid), "cmdline"))
+				if !bytes.Contains(arguments, []byte("\x00nm-supervisor\x00")) || time.Now().After(spareUntil) {
+					_ = syscall.Kill(pid, syscall.SIGKILL)
+				}
 			}
 			return len(left) == 0
 		})

@@ -56,6 +56,8 @@ func (n *Node) startSession(ctx context.Context) error {
 
 func registrationError(err error) error {
 	switch api.KindOf(err) {
+	case api.ErrorKind_ERROR_KIND_NODE_EXCLUDED:
+		return err
 	case api.ErrorKind_ERROR_KIND_UNREACHABLE:
 		return fmt.Errorf("no manager answers; start one, or correct --rm: %w", err)
 	case api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, api.ErrorKind_ERROR_KIND_DENIED:
@@ -82,6 +84,8 @@ func (n *Node) runSession(ctx context.Context, registered bool, interval time.Du
 		group.Go(func() error { return n.sendOutbox(groupCtx) })
 		if err := group.Wait(); api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT {
 			return err // Two nodes with one id would displace each other for ever.
+		} else if api.KindOf(err) == api.ErrorKind_ERROR_KIND_NODE_EXCLUDED {
+			return err
 		} else if ctx.Err() == nil {
 			n.noteLink(err)
 		}
@@ -159,10 +163,10 @@ func (n *Node) registration() *api.RegisterNodeRequest {
 	identity := n.store.Identity()
 	request := &api.RegisterNodeRequest{
 		Spec: &api.NodeSpec{
-			Id: n.ID(), Incarnation: identity.Incarnation, Url: "http://" + n.ID(), Version: n.options.Version,
+			Id: n.ID(), Incarnation: identity.Incarnation, Url: n.url(), Version: n.options.Version,
 			Capacity: n.options.Capacity, Rack: n.options.Rack, Label: n.options.Label,
 		},
-		ClusterTimestampMs: identity.ClusterTimestampMs,
+		ClusterTimestampMs: identity.ClusterTimestampMs, Unhealthy: n.unhealthy(),
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -183,7 +187,7 @@ func (n *Node) takeOrders(ctx context.Context, interval time.Duration) error {
 	for {
 		var response *api.HeartbeatResponse
 		err := rpc.Retry(ctx, rpc.Forever, func() (err error) {
-			response, err = rpc.Call(ctx, interval+callTimeout, 0, n.tracker.Heartbeat, request)
+			response, err = n.heartbeat(ctx, interval+callTimeout, request)
 			n.noteLink(err)
 			return err
 		})

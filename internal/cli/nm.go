@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,7 +91,47 @@ func (f *nodeFlags) options(files config.Node, sharers int) (nm.Options, error) 
 		}
 		capacity.MemoryMb = max(1, total*offeredPercent/100/int64(max(1, sharers)))
 	}
-	return nm.Options{Capacity: capacity, Label: files.Label, EnvWhitelist: files.EnvWhitelist, KillGrace: files.KillGrace, Version: version.String()}, nil
+	options := nm.Options{
+		Capacity: capacity, Label: files.Label, Version: version.String(),
+		EnvWhitelist: files.EnvWhitelist, KillGrace: files.KillGrace, LogCapBytes: files.LogCapBytes, LogRetention: files.LogRetention,
+		Disk: nm.DiskCheck(files.Disk),
+		Limits: nm.Limits{
+			Cgroups:      map[string]nm.CgroupUse{"off": nm.CgroupsNever, "required": nm.CgroupsRequired}[files.Limits.Cgroups],
+			IgnoreMemory: files.Limits.IgnoreMemory, CPUPercent: files.Limits.CPUPercent, StrictCPU: files.Limits.StrictCPU, SampleInterval: files.Limits.SampleInterval,
+		},
+	}
+	for _, script := range files.HealthScripts {
+		options.HealthScripts = append(options.HealthScripts, nm.HealthScript(script))
+	}
+	return options, nil
+}
+
+// userFlags say whom a node that stands alone runs containers as.
+type userFlags struct {
+	runAs     string
+	allowRoot bool
+}
+
+func addUserFlags(command *cobra.Command) *userFlags {
+	f := &userFlags{}
+	command.Flags().StringVar(&f.runAs, "run-as", "", "run all containers as this `USER` (default: under root, each as its submitter)")
+	command.Flags().BoolVar(&f.allowRoot, "allow-root", false, "run the containers that root submits, as root")
+	command.MarkFlagsMutuallyExclusive("run-as", "allow-root")
+	return f
+}
+
+func (f *userFlags) users(files config.Users, logger *slog.Logger) nm.Users {
+	if os.Geteuid() != 0 {
+		if files.RunAs != "" && f.runAs == "" {
+			logger.Warn("containers run as the node manager's own user: only root can run them as the one that --conf names", "named", files.RunAs)
+		}
+		return nm.Users{RunAs: f.runAs}
+	}
+	users := nm.Users{RunAs: cmp.Or(f.runAs, files.RunAs), AsSubmitter: true, MinUID: files.MinUID, Allowed: files.Allowed, Banned: files.Banned}
+	if f.allowRoot {
+		users.Allowed, users.Banned = append(users.Allowed, "root"), slices.DeleteFunc(users.Banned, func(name string) bool { return name == "root" })
+	}
+	return users
 }
 
 func newNMCommand() *cobra.Command {
@@ -98,7 +139,7 @@ func newNMCommand() *cobra.Command {
 		Use:     "nm",
 		Short:   "Run a node manager",
 		Long:    "Offers this machine to a cluster. Stopping it leaves its containers running, and the same command adopts them.",
-		Example: "  clew nm --rm http://rm1:8088,http://rm2:8088 --token-file node.token --listen 0.0.0.0:8042 --resource yarn.io/gpu=2",
+		Example: "  clew nm --rm http://rm1:8088,http://rm2:8088 --token-file node.token --data /var/lib/clew --listen 0.0.0.0:8042",
 		Args:    noArguments,
 	}
 	daemon := addDaemonFlags(command, "~/.local/state/clew/nm", "a free port on 127.0.0.1, which it keeps")
@@ -106,6 +147,9 @@ func newNMCommand() *cobra.Command {
 	host := command.Flags().String("host", "", "the `NAME` by which others reach this node (default: that of --listen)")
 	rack := command.Flags().String("rack", "", "the node's `RACK`, such as /r1")
 	label := command.Flags().String("label", "", "the node's `LABEL`")
+	users := addUserFlags(command)
+	certificate := command.Flags().String("tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	key := command.Flags().String("tls-key", "", "the PEM `FILE` with the certificate's key")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		logger, err := daemon.logger(command.ErrOrStderr())
 		if err != nil {
@@ -142,7 +186,10 @@ func newNMCommand() *cobra.Command {
 		if command.Flags().Changed("label") {
 			options.Label = *label
 		}
-		return connection.withTokenHint(serveNode(command, options))
+		options.TLSCert, options.TLSKey, options.Users = *certificate, *key, users.users(files.Users, logger)
+		// Not under up: a developer's full disk must not make the first job wait.
+		options.Disk.FullPercent = cmp.Or(options.Disk.FullPercent, config.DefaultFullPercent)
+		return connection.withTokenHint(serveNode(command, options, files.GPUs))
 	}
 	return command
 }
@@ -154,9 +201,16 @@ func nodeNames(options nm.Options) []string {
 	return []string{options.Host, listening, machine}
 }
 
-func serveNode(command *cobra.Command, options nm.Options) error {
+func serveNode(command *cobra.Command, options nm.Options, gpus config.GPUs) error {
 	ctx, stop := untilSignal(command.Context(), false)
 	defer stop()
+	found, err := findGPUs(ctx, gpus, options.Logger)
+	if err == nil {
+		options, err = withGPUs(options, found, 0, 1)
+	}
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
 	node, err := nm.Start(ctx, options)
 	if err != nil {
 		return unlessStopped(ctx, err)

@@ -80,12 +80,16 @@ type localCluster struct {
 // startCluster returns once every node has registered.
 func startCluster(ctx context.Context, options rm.Options, flags *nodeFlags, count int) (*localCluster, error) {
 	var node nm.Options
+	var gpus []int
 	if count > 0 {
 		loaded, err := config.Load(options.ConfDir) // The manager reports its warnings.
 		if err != nil {
 			return nil, err
 		}
 		if node, err = flags.options(loaded.Node, count); err != nil {
+			return nil, err
+		}
+		if gpus, err = findGPUs(ctx, loaded.Node.GPUs, options.Logger); err != nil {
 			return nil, err
 		}
 	}
@@ -98,7 +102,11 @@ func startCluster(ctx context.Context, options rm.Options, flags *nodeFlags, cou
 	node.Managers, node.Token, node.User, node.Logger = []string{manager.URL()}, manager.NodeToken(), userName(), options.Logger
 	for number := 1; number <= count; number++ {
 		node.DataDir = filepath.Join(options.DataDir, "nodes", strconv.Itoa(number))
-		started, err := nm.Start(ctx, node)
+		own, err := withGPUs(node, gpus, number-1, count)
+		if err != nil {
+			return nil, errors.Join(err, c.stop(false))
+		}
+		started, err := nm.Start(ctx, own)
 		if err != nil {
 			return nil, errors.Join(err, c.stop(false))
 		}

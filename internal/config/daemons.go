@@ -41,6 +41,12 @@ type Node struct {
 	// Racks is the topology table: the rack of each host name or IP address.
 	Racks map[string]string `json:"racks,omitempty"`
 
+	Limits        Limits         `json:"limits,omitzero"`
+	Users         Users          `json:"users,omitzero"`
+	GPUs          GPUs           `json:"gpus,omitzero"`
+	Disk          DiskCheck      `json:"disk,omitzero"`
+	HealthScripts []HealthScript `json:"healthScripts,omitempty"`
+
 	// EnvWhitelist names the variables that containers inherit. It is empty, and not nil, if the files allow none.
 	EnvWhitelist []string `json:"envWhitelist,omitempty"`
 	// KillGrace is the time between SIGTERM and SIGKILL.
@@ -127,6 +133,8 @@ func (r *reader) readNode() Node {
 		Vcores:    max(0, r.get(nm+"resource.cpu-vcores").nodeSize()),
 		Resources: r.nodeResources(),
 		Racks:     r.topologyTable(),
+
+		Limits: r.readLimits(), Users: r.readUsers(), GPUs: r.readGPUs(), Disk: r.readDiskCheck(), HealthScripts: r.readHealthScripts(),
 	}
 	for _, suffix := range r.managerIDs() {
 		scheme, host, port := r.managerAddress(suffix)

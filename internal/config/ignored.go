@@ -13,7 +13,10 @@ var ignoredKeys = []struct {
 	reason string
 }{
 	{[]string{".max-capacity"}, "this is not a key, in YARN either; write maximum-capacity"},
-	{[]string{"health-checker."}, "clew has no disk checks or health script"},
+	{[]string{"min-healthy-disks"}, "a node has one disk, that of --data"},
+	{[]string{nm + "health-checker."}, "no script in " + nm + "health-checker.scripts reads this key"},
+	{[]string{"container-executor.class"}, "a node that is root runs containers as their submitters; see --run-as"},
+	{[]string{"executor.cgroups.", "resources-handler.class", nm + "resource.memory.", nm + "resource.cpu."}, "a node uses the cgroup that it runs in; see clew.container.cgroups"},
 	{[]string{"log-aggregation", "remote-app-log-dir"}, "clew does not gather logs"},
 	{[]string{rm + "address", rm + "scheduler.address", rm + "resource-tracker.address", rm + "admin.address", nm + "localizer.address"},
 		"clew opens no Hadoop RPC port; the web address serves everything"},
