@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 )
@@ -68,6 +70,12 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 		c.emit(actor, api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_MasterSynced{MasterSynced: synced}})
 	}
 	return response, nil
+}
+
+// OnlyListens reports whether a request is an Allocate with nothing in it that could be lost.
+func OnlyListens(request proto.Message) bool {
+	r, ok := request.(*api.AllocateRequest)
+	return ok && len(r.GetAsks())+len(r.GetRelease())+len(r.GetBlacklistAdd())+len(r.GetBlacklistRemove())+len(r.GetTasks()) == 0
 }
 
 // checkReleases returns the containers to give back that have not ended.

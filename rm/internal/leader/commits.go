@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/clew/clew/api"
 	"github.com/clew/clew/rm/internal/core"
 )
 
@@ -20,6 +21,8 @@ type flight struct {
 	commit core.Commit
 	left   time.Time
 	result chan error
+	// confirms are the replies that were made before it left, and wait for it to show that the term still ran.
+	confirms []parked
 }
 
 // park holds something until every event so far is durable. A reply that only read them waits too.
@@ -28,6 +31,19 @@ func (t *Term) park(p parked) {
 		p.release()
 	} else {
 		t.parked = append(t.parked, p)
+	}
+}
+
+// answer holds a command's reply. A leader that has been replaced and does not know it yet would refuse a
+// master that it has not heard of, or acknowledge an exit and drop it. So a reply that no event of its own
+// protects waits for a commit that leaves after it: only the true leader can win one.
+func (t *Term) answer(cmd *command, err error) {
+	reply := parked{reply: cmd.reply, err: err}
+	harmless := err == nil && (cmd.check != nil || core.OnlyListens(cmd.request)) // Old news is still true.
+	if harmless || api.Retryable(err) || t.core.Backlog() > 0 || t.resigned() || !t.candidate.options.Log.Shared() {
+		t.park(reply)
+	} else {
+		t.unconfirmed = append(t.unconfirmed, reply)
 	}
 }
 
@@ -40,8 +56,8 @@ func (p parked) release() {
 }
 
 func (t *Term) launch(ctx context.Context) {
-	f := &flight{commit: t.core.Cut(), left: time.Now(), result: make(chan error, 1)}
-	t.flight = f
+	f := &flight{commit: t.core.Cut(), left: time.Now(), result: make(chan error, 1), confirms: t.unconfirmed}
+	t.flight, t.unconfirmed = f, nil
 	if f.commit.Snapshot != 0 {
 		t.writer.NameSnapshot(f.commit.Snapshot)
 	}
@@ -84,7 +100,11 @@ func (t *Term) land(err error) error {
 	}
 	clear(t.parked[:due])
 	t.parked = t.parked[due:]
+	for _, p := range f.confirms {
+		p.release()
+	}
 	if t.config.Load() != nil && t.candidate.term.Load() != t && !t.resigned() {
+		t.core.ForgiveSilence() // Nobody could call while the claim was on its way.
 		t.candidate.begin(t)
 	}
 	return nil
@@ -97,10 +117,12 @@ func (t *Term) stall() {
 	}
 	err := t.Stalled()
 	t.candidate.options.Logger.Error("refusing writes", "error", err)
-	for i, p := range t.parked {
-		if p.reply != nil {
-			p.reply <- err
-			t.parked[i].reply = nil
+	for _, waiting := range [][]parked{t.parked, t.flight.confirms, t.unconfirmed} {
+		for i, p := range waiting {
+			if p.reply != nil {
+				p.reply <- err
+				waiting[i].reply = nil
+			}
 		}
 	}
 }

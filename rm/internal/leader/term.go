@@ -46,6 +46,8 @@ type Term struct {
 	lastWon   time.Time
 	awakeMs   int64    // When the loop last read the clock, as it does at every tick.
 	running   *command // The one to blame for a panic.
+	// unconfirmed are the replies that wait for the next commit to leave, and win.
+	unconfirmed []parked
 
 	postedThrough uint64
 	postedConfig  *api.Config
@@ -171,7 +173,7 @@ func (t *Term) step(ctx context.Context, wake *time.Timer) {
 	}
 	t.postLevel()
 	t.post(t.core.TakeChangedWaits(), t.core.State().Config != t.postedConfig)
-	if t.flight == nil && t.core.Backlog() > 0 {
+	if t.flight == nil && (t.core.Backlog() > 0 || len(t.unconfirmed) > 0) {
 		t.launch(ctx)
 	}
 }
@@ -197,7 +199,7 @@ func (t *Term) handle(cmd *command) {
 		t.candidate.term.Store(nil) // As in land: it resigned with no event.
 	}
 	if answered {
-		t.park(parked{reply: cmd.reply, err: err})
+		t.answer(cmd, err)
 	} else {
 		t.listeners[cmd.subject] = cmd
 	}
@@ -212,7 +214,7 @@ func (t *Term) recheck(subject Subject) {
 	if cmd := t.listeners[subject]; cmd != nil {
 		if answered, err := cmd.check(t.core); answered {
 			delete(t.listeners, subject)
-			t.park(parked{reply: cmd.reply, err: err})
+			t.answer(cmd, err)
 		}
 	}
 }
