@@ -31,9 +31,12 @@ type RegisterNodeRequest struct {
 	// The cluster_timestamp_ms that it was last given, or 0. A node of another cluster is refused.
 	ClusterTimestampMs int64 `protobuf:"varint,4,opt,name=cluster_timestamp_ms,json=clusterTimestampMs,proto3" json:"cluster_timestamp_ms,omitempty"`
 	// As in HeartbeatRequest.
-	Unhealthy     string `protobuf:"bytes,5,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unhealthy string `protobuf:"bytes,5,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	// The registered_ms that it was last given, or 0. The call takes effect only if that is still the node's
+	// newest registration, so that one which arrives late cannot undo a newer. Unset skips the check.
+	LastRegisteredMs *int64 `protobuf:"varint,20,opt,name=last_registered_ms,json=lastRegisteredMs,proto3,oneof" json:"last_registered_ms,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *RegisterNodeRequest) Reset() {
@@ -101,6 +104,13 @@ func (x *RegisterNodeRequest) GetUnhealthy() string {
 	return ""
 }
 
+func (x *RegisterNodeRequest) GetLastRegisteredMs() int64 {
+	if x != nil && x.LastRegisteredMs != nil {
+		return *x.LastRegisteredMs
+	}
+	return 0
+}
+
 type RegisterNodeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The key that verifies this node's tokens.
@@ -112,8 +122,12 @@ type RegisterNodeResponse struct {
 	// Applications of the request that are closed. The node removes their folders.
 	ClosedApplicationIds []string `protobuf:"bytes,5,rep,name=closed_application_ids,json=closedApplicationIds,proto3" json:"closed_application_ids,omitempty"`
 	ClusterTimestampMs   int64    `protobuf:"varint,6,opt,name=cluster_timestamp_ms,json=clusterTimestampMs,proto3" json:"cluster_timestamp_ms,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The time of the node's newest registration, which names it.
+	RegisteredMs int64 `protobuf:"varint,20,opt,name=registered_ms,json=registeredMs,proto3" json:"registered_ms,omitempty"`
+	// Nothing was done, and only registered_ms is set. The node calls again with that.
+	Outdated      bool `protobuf:"varint,21,opt,name=outdated,proto3" json:"outdated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterNodeResponse) Reset() {
@@ -186,6 +200,20 @@ func (x *RegisterNodeResponse) GetClusterTimestampMs() int64 {
 		return x.ClusterTimestampMs
 	}
 	return 0
+}
+
+func (x *RegisterNodeResponse) GetRegisteredMs() int64 {
+	if x != nil {
+		return x.RegisteredMs
+	}
+	return 0
+}
+
+func (x *RegisterNodeResponse) GetOutdated() bool {
+	if x != nil {
+		return x.Outdated
+	}
+	return false
 }
 
 // Order stands, and is sent again to a node that has restarted, until a transition shows that it
@@ -650,10 +678,12 @@ func (*ReportTransitionsResponse) Descriptor() ([]byte, []int) {
 }
 
 type UnregisterNodeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	Incarnation   string                 `protobuf:"bytes,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	Transitions   []*Transition          `protobuf:"bytes,3,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	NodeId      string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Incarnation string                 `protobuf:"bytes,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Transitions []*Transition          `protobuf:"bytes,3,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	// The registration to end. If a newer has followed it, the answer is NOT_REGISTERED. 0 skips the check.
+	RegisteredMs  int64 `protobuf:"varint,20,opt,name=registered_ms,json=registeredMs,proto3" json:"registered_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +737,13 @@ func (x *UnregisterNodeRequest) GetTransitions() []*Transition {
 		return x.Transitions
 	}
 	return nil
+}
+
+func (x *UnregisterNodeRequest) GetRegisteredMs() int64 {
+	if x != nil {
+		return x.RegisteredMs
+	}
+	return 0
 }
 
 type UnregisterNodeResponse struct {
@@ -1132,13 +1169,15 @@ var File_clew_v1_node_tracker_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\n" +
-	"\x1aclew/v1/node_tracker.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\"\xda\x01\n" +
+	"\x1aclew/v1/node_tracker.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\"\xa4\x02\n" +
 	"\x13RegisterNodeRequest\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\x12#\n" +
 	"\rcontainer_ids\x18\x02 \x03(\tR\fcontainerIds\x12'\n" +
 	"\x0fapplication_ids\x18\x03 \x03(\tR\x0eapplicationIds\x120\n" +
 	"\x14cluster_timestamp_ms\x18\x04 \x01(\x03R\x12clusterTimestampMs\x12\x1c\n" +
-	"\tunhealthy\x18\x05 \x01(\tR\tunhealthy\"\x92\x02\n" +
+	"\tunhealthy\x18\x05 \x01(\tR\tunhealthy\x121\n" +
+	"\x12last_registered_ms\x18\x14 \x01(\x03H\x00R\x10lastRegisteredMs\x88\x01\x01B\x15\n" +
+	"\x13_last_registered_ms\"\xd3\x02\n" +
 	"\x14RegisterNodeResponse\x12\x19\n" +
 	"\bnode_key\x18\x01 \x01(\fR\anodeKey\x12\x1e\n" +
 	"\n" +
@@ -1147,7 +1186,9 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\fheartbeat_ms\x18\x03 \x01(\x03R\vheartbeatMs\x124\n" +
 	"\x16disowned_container_ids\x18\x04 \x03(\tR\x14disownedContainerIds\x124\n" +
 	"\x16closed_application_ids\x18\x05 \x03(\tR\x14closedApplicationIds\x120\n" +
-	"\x14cluster_timestamp_ms\x18\x06 \x01(\x03R\x12clusterTimestampMs\"\x81\x04\n" +
+	"\x14cluster_timestamp_ms\x18\x06 \x01(\x03R\x12clusterTimestampMs\x12#\n" +
+	"\rregistered_ms\x18\x14 \x01(\x03R\fregisteredMs\x12\x1a\n" +
+	"\boutdated\x18\x15 \x01(\bR\boutdated\"\x81\x04\n" +
 	"\x05Order\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12/\n" +
 	"\x06launch\x18\x02 \x01(\v2\x15.clew.v1.Order.LaunchH\x00R\x06launch\x12)\n" +
@@ -1202,11 +1243,12 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x125\n" +
 	"\vtransitions\x18\x03 \x03(\v2\x13.clew.v1.TransitionR\vtransitions\"\x1b\n" +
-	"\x19ReportTransitionsResponse\"\x89\x01\n" +
+	"\x19ReportTransitionsResponse\"\xae\x01\n" +
 	"\x15UnregisterNodeRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x125\n" +
-	"\vtransitions\x18\x03 \x03(\v2\x13.clew.v1.TransitionR\vtransitions\"\x18\n" +
+	"\vtransitions\x18\x03 \x03(\v2\x13.clew.v1.TransitionR\vtransitions\x12#\n" +
+	"\rregistered_ms\x18\x14 \x01(\x03R\fregisteredMs\"\x18\n" +
 	"\x16UnregisterNodeResponse2\xd4\x02\n" +
 	"\x12NodeTrackerService\x12K\n" +
 	"\fRegisterNode\x12\x1c.clew.v1.RegisterNodeRequest\x1a\x1d.clew.v1.RegisterNodeResponse\x12B\n" +
@@ -1288,6 +1330,7 @@ func file_clew_v1_node_tracker_proto_init() {
 	file_clew_v1_container_proto_init()
 	file_clew_v1_launch_proto_init()
 	file_clew_v1_node_proto_init()
+	file_clew_v1_node_tracker_proto_msgTypes[0].OneofWrappers = []any{}
 	file_clew_v1_node_tracker_proto_msgTypes[2].OneofWrappers = []any{
 		(*Order_Launch_)(nil),
 		(*Order_Halt_)(nil),

@@ -52,6 +52,14 @@ func (c *Core) RegisterNode(request *api.RegisterNodeRequest) (*api.RegisterNode
 		if err := c.makeRoomForNode(); err != nil {
 			return nil, err
 		}
+	} else if last := node.Record.GetRegisteredMs(); request.LastRegisteredMs != nil && request.GetLastRegisteredMs() != last {
+		if node.Present() && node.Record.GetSpec().GetIncarnation() == spec.GetIncarnation() {
+			c.liveness.nodes[id] = c.now
+		}
+		// A call that the network held up has nobody behind it to ask again.
+		return &api.RegisterNodeResponse{Outdated: true, RegisteredMs: last}, nil
+	} else if request.LastRegisteredMs != nil && last == c.now {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "node %s has registered in this very millisecond; try again", id)
 	} else if node.Present() && node.Record.GetSpec().GetIncarnation() != spec.GetIncarnation() {
 		c.removeNode(actor, api.Cause_CAUSE_REQUEST, node, api.NodeState_NODE_STATE_LOST, "it came back with a new data folder")
 	}
@@ -61,7 +69,7 @@ func (c *Core) RegisterNode(request *api.RegisterNodeRequest) (*api.RegisterNode
 	node := c.state.Nodes[id]
 	c.noteHealth(node, request.GetUnhealthy())
 	response := &api.RegisterNodeResponse{
-		NodeKey: c.key.ForNode(string(id)), Generation: node.Record.GetGeneration(),
+		NodeKey: c.key.ForNode(string(id)), Generation: node.Record.GetGeneration(), RegisteredMs: node.Record.GetRegisteredMs(),
 		HeartbeatMs: c.heartbeatMs(), ClusterTimestampMs: c.state.Cluster.GetTimestampMs(),
 	}
 	for _, idText := range request.GetContainerIds() {
@@ -172,6 +180,9 @@ func (c *Core) UnregisterNode(request *api.UnregisterNodeRequest) (*api.Unregist
 	node, err := c.registeredNode(request.GetNodeId(), request.GetIncarnation())
 	if api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_REGISTERED {
 		return &api.UnregisterNodeResponse{}, nil
+	}
+	if given := request.GetRegisteredMs(); err == nil && given != 0 && given != node.Record.GetRegisteredMs() {
+		err = api.Errorf(api.ErrorKind_ERROR_KIND_NOT_REGISTERED, "node %s has registered again since this call was sent", node.ID)
 	}
 	if err == nil {
 		err = c.takeTransitions(node, request.GetTransitions())
