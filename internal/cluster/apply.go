@@ -19,7 +19,7 @@ func (s *State) Apply(event *api.Event) error {
 	if err == nil {
 		err = s.apply(event)
 	}
-	if s.drafted = (drafted{}); err != nil {
+	if s.draft.demand, s.draft.node = nil, nil; err != nil {
 		return fmt.Errorf("%s: %w", KindOf(event), err)
 	}
 	if actor := event.GetActor(); actor.GetKind() == api.ActorKind_ACTOR_KIND_NODE && actor.GetSequence() != 0 {

@@ -6,33 +6,32 @@ import (
 	"github.com/clew/clew/api"
 )
 
-// drafted is the event that DraftGrant last made, with what its names stand for. It holds until
-// the next event is applied, and spares that one the search for its parts.
-type drafted struct {
-	body   *api.ContainerGranted
+// draft is the event that DraftGrant last made.
+type draft struct {
+	event   api.Event
+	body    api.Event_ContainerGranted
+	granted api.ContainerGranted
+
+	// What its names stand for, which spares Apply the search. Nil once any event has been applied.
 	demand *Demand
 	node   *Node
 }
 
 // DraftGrant returns the event that would grant a live demand's next container on a node. The
-// caller adds the time, the actor and the cause, and must leave the body as it is.
+// caller adds the time, the actor and the cause, and must leave the body as it is. The next call
+// overwrites the event, so encode or clone it to keep it.
 func (s *State) DraftGrant(demand *Demand, node *Node, locality api.Locality) *api.Event {
-	parts := &struct { // One allocation in place of three.
-		event   api.Event
-		body    api.Event_ContainerGranted
-		granted api.ContainerGranted
-	}{}
-	e := &parts.granted
-	parts.event.Body, parts.body.ContainerGranted = &parts.body, e
+	d := &s.draft
+	d.event.Body, d.body.ContainerGranted, d.demand, d.node = &d.body, &d.granted, demand, node
+	e := &d.granted
 	e.ContainerId, e.NodeId, e.Locality = s.NextContainerID(demand.App).String(), string(node.ID), locality
 	e.Demand, e.Resource = demand.Record.GetKey(), demand.Record.GetResource()
-	s.drafted = drafted{e, demand, node}
-	return &parts.event
+	return &d.event
 }
 
 // resolveGrant finds the demand and the node that a grant names.
 func (s *State) resolveGrant(e *api.ContainerGranted) (*Demand, *Node, error) {
-	if d := s.drafted; d.body == e && e != nil {
+	if d := &s.draft; e == &d.granted && d.demand != nil {
 		return d.demand, d.node, nil
 	}
 	id, err := ParseContainerID(e.GetContainerId())

@@ -28,7 +28,7 @@ type State struct {
 
 	nodesIn    map[api.NodeState]int
 	observers  []Observer
-	drafted    drafted
+	draft      draft
 	nodePasses uint64
 }
 
