@@ -121,16 +121,22 @@ func (n *Node) noteLink(err error) {
 
 func (n *Node) register(ctx context.Context, patience time.Duration) (heartbeat time.Duration, err error) {
 	var response *api.RegisterNodeResponse
+	lastMs := n.store.Identity().RegisteredMs
 	err = rpc.Retry(ctx, patience, func() (err error) {
-		response, err = rpc.Call(ctx, callTimeout, 0, n.tracker.RegisterNode, n.registration())
-		return err
+		for {
+			response, err = rpc.Call(ctx, callTimeout, 0, n.tracker.RegisterNode, n.registration(lastMs))
+			if !response.GetOutdated() {
+				return err
+			}
+			lastMs = response.GetRegisteredMs()
+		}
 	})
 	if err != nil {
 		return 0, err
 	}
 	identity := n.store.Identity()
 	identity.NodeKey, identity.Generation = response.GetNodeKey(), response.GetGeneration()
-	identity.ClusterTimestampMs = response.GetClusterTimestampMs()
+	identity.ClusterTimestampMs, identity.RegisteredMs = response.GetClusterTimestampMs(), response.GetRegisteredMs()
 	if err := n.store.SetIdentity(identity); err != nil {
 		n.options.Logger.Error("cannot save the registration; it holds until the node restarts", "error", err)
 	}
@@ -159,14 +165,14 @@ func (n *Node) register(ctx context.Context, patience time.Duration) (heartbeat 
 	return time.Duration(response.GetHeartbeatMs()) * time.Millisecond, nil
 }
 
-func (n *Node) registration() *api.RegisterNodeRequest {
+func (n *Node) registration(lastMs int64) *api.RegisterNodeRequest {
 	identity := n.store.Identity()
 	request := &api.RegisterNodeRequest{
 		Spec: &api.NodeSpec{
 			Id: n.ID(), Incarnation: identity.Incarnation, Url: n.url(), Version: n.options.Version,
 			Capacity: n.options.Capacity, Rack: n.options.Rack, Label: n.options.Label,
 		},
-		ClusterTimestampMs: identity.ClusterTimestampMs, Unhealthy: n.unhealthy(),
+		ClusterTimestampMs: identity.ClusterTimestampMs, Unhealthy: n.unhealthy(), LastRegisteredMs: &lastMs,
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -254,6 +260,7 @@ func (n *Node) unregister(ctx context.Context) error {
 		}
 		_, err := rpc.Call(ctx, callTimeout, 0, n.tracker.UnregisterNode, &api.UnregisterNodeRequest{
 			NodeId: n.ID(), Incarnation: n.store.Identity().Incarnation, Transitions: n.transitions(entries),
+			RegisteredMs: n.store.Identity().RegisteredMs,
 		})
 		if err == nil {
 			n.store.Acknowledge(entries)

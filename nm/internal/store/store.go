@@ -48,6 +48,7 @@ type Identity struct {
 	NodeKey            []byte
 	Generation         uint64
 	ClusterTimestampMs int64
+	RegisteredMs       int64
 }
 
 // Entry is a transition in the outbox.
