@@ -49,6 +49,24 @@ groups:
           summary: "Nodes lost in the last hour, with their containers: {{ $value }}."
           runbook: Name them with `clew node -list -states LOST`, check each machine and its network, and start `clew nm` again on the same --data.
 
+      # The pause begins at half of the expiry time and is worth a look however short, so there is no delay.
+      - alert: ClewNodeExpiryPaused
+        expr: |
+          max by (job) (max_over_time(clew_nodes_silent[2m]))
+          and on (job) max_over_time(clew_nodes_expiry_paused[2m]) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} nodes are silent together, so none is taken for lost for up to 15 minutes."
+          runbook: Check the network between the manager and the nodes that `clew node -list` marks; if they are gone for good, exclude them and run `clew rmadmin -refreshNodes`.
+
+      - alert: ClewNodeUnhealthy
+        expr: max by (job) (last_over_time(clew_nodes{state="unhealthy"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes that are unhealthy, and take no work: {{ $value }}."
+          runbook: Read their reports with `clew node -list -states UNHEALTHY`; each comes back by itself once its checks pass.
+
   - name: clew-managers
     rules:
       # The share of the time, so that a log that comes and goes counts too.

@@ -94,6 +94,40 @@ tests:
       - {alertname: ClewNodeLost, eval_time: 20m, exp_alerts: [*gone]}
       - {alertname: ClewNodeLost, eval_time: 75m}
 
+  - name: a pause of expiry alerts at once, and a few silent nodes do not
+    interval: 1m
+    input_series:
+      - {series: 'clew_nodes_silent{job="cut", instance="a"}', values: 0x4 40x4 0x10}
+      - {series: 'clew_nodes_expiry_paused{job="cut", instance="a"}', values: 0x4 1x4 0x10}
+      - {series: 'clew_nodes_silent{job="few", instance="b"}', values: 3x20}
+      - {series: 'clew_nodes_expiry_paused{job="few", instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: ClewNodeExpiryPaused, eval_time: 4m}
+      - alertname: ClewNodeExpiryPaused
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: cut}
+            exp_annotations:
+              summary: 40 nodes are silent together, so none is taken for lost for up to 15 minutes.
+              runbook: Check the network between the manager and the nodes that `clew node -list` marks; if they are gone for good, exclude them and run `clew rmadmin -refreshNodes`.
+      - {alertname: ClewNodeExpiryPaused, eval_time: 12m}
+
+  - name: a node alerts when it stays unhealthy, and not when it is decommissioning
+    interval: 1m
+    input_series:
+      - {series: 'clew_nodes{job="c", state="unhealthy"}', values: 1x2 0x2 2x9 0x5}
+      - {series: 'clew_nodes{job="c", state="decommissioning"}', values: 5x21}
+    alert_rule_test:
+      - {alertname: ClewNodeUnhealthy, eval_time: 10m}
+      - alertname: ClewNodeUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: c}
+            exp_annotations:
+              summary: "Nodes that are unhealthy, and take no work: 2."
+              runbook: Read their reports with `clew node -list -states UNHEALTHY`; each comes back by itself once its checks pass.
+      - {alertname: ClewNodeUnhealthy, eval_time: 17m}
+
   - name: the log fails when it stalls for long, and not for a broker's election
     interval: 15s
     input_series:

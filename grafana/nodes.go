@@ -18,6 +18,10 @@ func nodes() board {
 			figure("Running nodes", "Nodes in touch with the manager.", unitCount, inState("running")),
 			figure("Lost nodes", "Nodes that stayed silent past the expiry time. `clew node -list -all` names them.", unitCount, inState("lost")).
 				Thresholds(colors("green", from(1, "red"))),
+			figure("Unhealthy nodes", "They take no work. `clew node -list -all` gives their reports.", unitCount, inState("unhealthy")).
+				Thresholds(colors("green", from(1, "orange"))),
+			figure("Silent nodes", "Not heard for half of the expiry time. While a third of the nodes are, none expires.", unitCount,
+				"max("+metric("clew_nodes_silent")+")").Thresholds(colors("green", from(1, "orange"))),
 			figure("Memory granted", "Of what the chosen nodes offer.", unitShare, "sum("+allocated(memory)+") / sum("+capacity(memory)+")"),
 			figure("Vcores granted", "Of what the chosen nodes offer.", unitShare, "sum("+allocated(vcores)+") / sum("+capacity(vcores)+")"),
 		}, {
