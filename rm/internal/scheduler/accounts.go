@@ -24,17 +24,18 @@ type pool struct {
 // account is the sums of a queue, a user or an application in one pool.
 type account struct {
 	entry
-	up      *account
-	used    resources
-	pending resources
-	kept    *keptSums // Nil until it has had a reservation, a claim or a victim.
+	up        *account
+	kept      *keptSums // Nil until it has had a reservation, a claim or a victim.
+	reserving bool      // Some of that is reserved.
+	used      resources
+	pending   resources
 }
 
 type keptSums struct {
 	reserved resources // Kept for its asks, by reservations and claims.
-	claimed  resources // The part of that which preemption is freeing.
-	leaving  resources // The part of used that is being preempted.
 	taken    resources // Scratch space.
+	claimed  resources // The part of reserved which preemption is freeing.
+	leaving  resources // The part of used that is being preempted.
 }
 
 // quota is a queue in one pool.
@@ -45,15 +46,16 @@ type quota struct {
 	above *quota
 	rules
 
-	guarantee, maximum resources
 	limit              *resources // The maximum, if it is below the parent's in some resource.
-	unallotted         bool
-	sleepers           roster[*ask] // Lone asks that would pass the maximum.
-	reservation        *reservation
-	masters            resources // Of the applications that have been let in, here and below.
+	guarantee, maximum resources
+	userLimits
+
+	unallotted  bool
+	sleepers    roster[*ask] // Lone asks that would pass the maximum.
+	reservation *reservation
+	masters     resources // Of the applications that have been let in, here and below.
 
 	fairShares
-	userLimits
 	gate
 	starvation
 	stakes roster[*stake]
@@ -110,6 +112,7 @@ func (s *Scheduler) newQuota(of *queue, p *pool) *quota {
 	}
 	q.above = of.parent.quotas[p.number]
 	q.init(q, &q.above.entry, s.nextSerial())
+	q.byUse = true
 	q.up, q.byUser = &q.above.account, of.leaf() && of.config.GetUserLimit() != nil && !p.borrows
 	return q
 }
@@ -152,6 +155,7 @@ func (s *Scheduler) stakeIn(a *app, p *pool) *stake {
 		st.up = &st.tenant.account
 	}
 	st.init(st, &st.up.entry, s.nextSerial())
+	st.byUse = st.leaf.ordering == fairOrder || st.leaf.ordering == drfOrder
 	st.leaf.stakes.add(st)
 	a.stakes = append(a.stakes, st)
 	if a.runnable {
@@ -178,7 +182,7 @@ func (s *Scheduler) charge(c *cluster.Container, sign int64) {
 func (s *Scheduler) chargeTo(st *stake, n *node, c *cluster.Container, sign int64) {
 	for acc := &st.account; acc != nil; acc = acc.up {
 		addTimes(&acc.used, &c.Size, sign)
-		s.order.touch(&acc.entry)
+		s.order.touchSums(acc)
 	}
 	if c.Master() {
 		addTimes(&n.masters, &c.Size, sign)
@@ -206,7 +210,8 @@ func (s *Scheduler) keep(st *stake, sum func(*keptSums) *resources, amount *reso
 			acc.kept = &keptSums{}
 		}
 		addTimes(sum(acc.kept), amount, sign)
-		s.order.touch(&acc.entry)
+		acc.reserving = acc.kept.reserved != resources{}
+		s.order.touchSums(acc)
 	}
 }
 
@@ -216,7 +221,7 @@ func leavingSum(k *keptSums) *resources  { return &k.leaving }
 
 // taken is what ranks an account: room that is kept for it counts as used.
 func (acc *account) taken() *resources {
-	if acc.kept == nil {
+	if !acc.reserving {
 		return &acc.used
 	}
 	acc.kept.taken = acc.used

@@ -10,11 +10,15 @@ import (
 // in each pool that borrows.
 type ask struct {
 	entry
-	demand    *cluster.Demand
-	app       *app
-	stake     *stake
-	shape     *shape
-	size      resources
+	demand *cluster.Demand
+	app    *app
+	stake  *stake
+	shape  *shape
+	// Copies of the stake's, which are then read beside it and not after it.
+	in     *pool
+	leaf   *quota
+	tenant *tenant
+
 	count     int
 	active    bool // Its application has been let in.
 	borrowers []*ask
@@ -23,11 +27,14 @@ type ask struct {
 	bedSeat int
 	*locality
 	*keeping
+
+	size  resources
+	trail cluster.Trail
 }
 
 func (a *ask) seat() *int { return &a.bedSeat }
 
-func (a *ask) pool() *pool { return a.stake.pool }
+func (a *ask) pool() *pool { return a.in }
 
 // lone reports whether the ask must be tried by itself, and not passed over with others of its shape.
 func (a *ask) lone() bool { return a.shape.bit == 0 || a.reservesInQueue() }
@@ -80,6 +87,7 @@ func (s *Scheduler) updateDemand(demand *cluster.Demand) {
 	}
 	for k := range a.everywhere() {
 		s.recount(k, count)
+		k.trail = demand.Trail()
 	}
 	s.reconsider(a)
 }
@@ -117,7 +125,7 @@ func (s *Scheduler) newAsk(demand *cluster.Demand, owner *app, p *pool) *ask {
 	a := &ask{demand: demand, app: owner, stake: s.stakeIn(owner, p), size: demand.Size}
 	a.shape = s.shapes.acquire(shapeKey{need: s.state.Counted(demand.Size), master: demand.Key.Master})
 	a.init(a, &a.stake.entry, s.nextSerial())
-	a.ask = a
+	a.ask, a.in, a.leaf, a.tenant = a, p, a.stake.leaf, a.stake.tenant
 	return a
 }
 
@@ -141,7 +149,7 @@ func (s *Scheduler) recount(a *ask, count int) {
 	if change := int64(count - a.count); change != 0 {
 		for acc := &a.stake.account; acc != nil; acc = acc.up {
 			addTimes(&acc.pending, &a.size, change)
-			s.order.touch(&acc.entry)
+			s.order.touchSums(acc)
 		}
 		a.count = count
 		if a.keeping != nil {
@@ -164,7 +172,7 @@ func (s *Scheduler) setActive(a *ask, active bool) {
 	}
 	a.active, s.changed = active, true
 	s.order.touch(&a.entry)
-	if t := a.stake.tenant; t != nil && active {
+	if t := a.tenant; t != nil && active {
 		s.countTenant(t, 1, 0)
 	} else if t != nil {
 		s.countTenant(t, -1, 0)

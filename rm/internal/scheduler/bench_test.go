@@ -68,9 +68,10 @@ func cpuTime(b *testing.B) time.Duration {
 
 // BenchmarkPlacement keeps a cluster full while every application waits for more. Containers end
 // at random, in batches, and Run fills the room. Masters are unmanaged, so that 10,000 of them can
-// ask on 100 nodes too. The rates are by the CPU time of all threads, the garbage collector's included:
+// ask on 100 nodes too. CPU time is that of all threads, the garbage collector's included:
 //
-//	placed/cpu-s  counts the time in Run: the decisions, and Apply of the grants;
+//	placed/cpu-s  counts the time in Run: the decisions, Apply of the grants, and the reasons for waits;
+//	placed/s      is the same by the clock on the wall;
 //	turned/cpu-s  counts everything, so also Apply of each container's end. So does ns/op.
 func BenchmarkPlacement(b *testing.B) {
 	for _, policy := range allPolicies {
@@ -109,14 +110,17 @@ func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
 		_, err := m.submit(scheduler.User{Name: fmt.Sprintf("u%d", random.IntN(200))}, submission, &api.Ask{Count: 1 << 30, Resource: size})
 		require.NoError(b, err)
 	}
-	exit := &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED}
-	var inRun time.Duration
+	// One event serves for all ends, so that Run is not charged for collecting the benchmark's garbage.
+	ended := &api.ContainerEnded{Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED}}
+	end := &api.Event{Body: &api.Event_ContainerEnded{ContainerEnded: ended}}
+	var inRun, inRunByWall time.Duration
 	turn := func() {
 		for range min(batch, len(watcher.live)) {
 			at, last := random.IntN(len(watcher.live)), len(watcher.live)-1
 			c := watcher.live[at]
 			watcher.live[at], watcher.live = watcher.live[last], watcher.live[:last]
-			m.apply(&api.Event{Body: &api.Event_ContainerEnded{ContainerEnded: &api.ContainerEnded{ContainerId: c.Record.GetId(), Exit: exit}}})
+			ended.ContainerId, end.TimeMs = c.Record.GetId(), m.nowMs
+			m.apply(end)
 			if session := c.App.Session; len(session.GetNotices()) >= 16 { // Its master reads its news now and then.
 				m.apply(&api.Event{Body: &api.Event_MasterSynced{MasterSynced: &api.MasterSynced{
 					AttemptId: c.App.Attempt().GetId(), Number: session.GetLastAllocate() + 1, Acknowledged: session.GetLastNotice(),
@@ -124,16 +128,15 @@ func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
 			}
 		}
 		m.nowMs = startMs + int64(watcher.granted)/100 // The clock of a cluster that places 100,000 a second.
-		began := cpuTime(b)
+		began, beganByWall := cpuTime(b), time.Now()
 		m.run()
+		inRunByWall += time.Since(beganByWall)
 		inRun += cpuTime(b) - began
 		m.sched.TakeChangedWaits()
 	}
-	for turn(); watcher.granted < len(watcher.live)+200_000; { // Until the first fill's neat packing is gone.
-		turn()
-	}
+	warmUp(watcher, turn)
 	before, began := watcher.granted, cpuTime(b)
-	inRun = 0
+	inRun, inRunByWall = 0, 0
 	for done := before; b.Loop(); done++ {
 		for watcher.granted <= done {
 			turn()
@@ -141,12 +144,20 @@ func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
 	}
 	placed := float64(watcher.granted - before)
 	b.ReportMetric(placed/inRun.Seconds(), "placed/cpu-s")
+	b.ReportMetric(placed/inRunByWall.Seconds(), "placed/s")
 	b.ReportMetric(placed/(cpuTime(b)-began).Seconds(), "turned/cpu-s")
 	var memory, vcores float64
 	for _, n := range m.state.Nodes {
 		memory, vcores = memory+float64(n.Allocated[cluster.Memory])/65536, vcores+float64(n.Allocated[cluster.Vcores])/40
 	}
 	b.ReportMetric(100*max(memory, vcores)/float64(nodes), "%used")
+}
+
+// warmUp fills the cluster, and goes on until the first fill's neat packing is gone.
+func warmUp(watcher *grantWatcher, turn func()) {
+	for turn(); watcher.granted < len(watcher.live)+200_000; {
+		turn()
+	}
 }
 
 // BenchmarkPreemptionRound is the longest that preemption holds up the manager: 10,000 nodes are full

@@ -47,7 +47,7 @@ func (s *Scheduler) dropClaim(c *claim) {
 	a.claims, c.node.claims = without(a.claims, c), without(c.node.claims, c)
 	s.timers.stop(&c.deadline)
 	s.countClaim(c, -1)
-	s.reopenFrom(a.stake.leaf)
+	s.reopenFrom(a.leaf)
 	s.touchNode(c.node)
 	s.doubtWait(a.app)
 	for _, victim := range c.victims {

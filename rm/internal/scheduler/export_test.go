@@ -49,3 +49,10 @@ func (s *Scheduler) Leftovers() int {
 	}
 	return count
 }
+
+// LimitSlots makes a few siblings form a tree, until the function that it returns is called.
+func LimitSlots(slots int) (restore func()) {
+	before := maxSlots
+	maxSlots = slots
+	return func() { maxSlots = before }
+}

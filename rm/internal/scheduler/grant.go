@@ -16,6 +16,7 @@ func (s *Scheduler) serve(p *pool) {
 		if a == nil {
 			return
 		}
+		a.fetch()
 		if !s.permits(a) {
 			continue
 		}

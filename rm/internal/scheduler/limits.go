@@ -20,7 +20,7 @@ func lacking(need, used, limit *resources) int {
 
 // pastMaximum returns the lowest queue whose maximum one more container would pass, or nil.
 func (a *ask) pastMaximum() *quota {
-	for q := a.stake.leaf; q != nil; q = q.above {
+	for q := a.leaf; q != nil; q = q.above {
 		if q.limit != nil && lacking(&a.shape.need, &q.used, q.limit) >= 0 {
 			return q
 		}
@@ -30,7 +30,7 @@ func (a *ask) pastMaximum() *quota {
 
 // shortOfHeadroom is pastMaximum, but it also counts the headroom that is kept for other asks.
 func (a *ask) shortOfHeadroom() *quota {
-	for q := a.stake.leaf; q != nil; q = q.above {
+	for q := a.leaf; q != nil; q = q.above {
 		if q.limit == nil {
 			continue
 		}
@@ -60,7 +60,7 @@ func (s *Scheduler) permits(a *ask) bool {
 		}
 		return false
 	}
-	if t := a.stake.tenant; t != nil && s.overLimit(t, &t.used) {
+	if t := a.tenant; t != nil && s.overLimit(t, &t.used) {
 		if !t.atLimit {
 			t.atLimit, t.leaf.limited = true, append(t.leaf.limited, t)
 			s.order.touch(&t.entry)

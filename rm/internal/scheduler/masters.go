@@ -31,7 +31,7 @@ type seatedMaster struct {
 }
 
 func (s *Scheduler) askForMaster(a *ask) {
-	owner, leaf := a.app, a.stake.leaf
+	owner, leaf := a.app, a.leaf
 	switch {
 	case !owner.runnable:
 	case owner.hasRun() || owner.master != nil:
@@ -48,11 +48,11 @@ func (s *Scheduler) askForMaster(a *ask) {
 }
 
 func (s *Scheduler) enterGate(a *ask) {
-	leaf := a.stake.leaf
+	leaf := a.leaf
 	at, _ := slices.BinarySearchFunc(leaf.gated, a.app, byPriority)
 	leaf.gated, a.app.gatedAsk = slices.Insert(leaf.gated, at, a.app), a
 	s.activation.shut.add(leaf)
-	if t := a.stake.tenant; t != nil {
+	if t := a.tenant; t != nil {
 		s.countTenant(t, 0, 1)
 	}
 	s.reviewGate(leaf)
@@ -142,7 +142,7 @@ func (s *Scheduler) checkGates() {
 func (q *quota) seatsFirst() bool { return q.seated == 0 && q.queue.config.GetAdmitFirstMaster() }
 
 func (s *Scheduler) gateObstacle(a *ask, limit *resources) obstacle {
-	leaf, t, need := a.stake.leaf, a.stake.tenant, &a.shape.need
+	leaf, t, need := a.leaf, a.tenant, &a.shape.need
 	if leaf.seatsFirst() || leaf.queue.config.MaxMasterShare == nil {
 		return obstacle{}
 	}

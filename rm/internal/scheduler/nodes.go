@@ -28,30 +28,31 @@ type nodeSize struct {
 	nodes    int
 }
 
+// node has first what every grant on it reads.
 type node struct {
-	source     *cluster.Node
-	spec       *api.NodeSpec // As last seen, like usable and capacity.
-	usable     bool
-	capacity   resources
-	host, rack string
-	partition  *partition
-	held       resources // What it adds to the partition's total although it is not usable.
-
-	sets    [3]*nodeSet
-	places  [3]int
-	room    room
-	offer   resources
-	stale   bool
-	indexed [3]bool // By which of its sets. Most racks and hosts are never asked for.
-
-	masters     resources
-	noMasters   bool // A reservation waits for masters to leave.
+	source      *cluster.Node
+	partition   *partition
 	reservation *reservation
 	claims      []*claim
-	claimed     resources // By the claims.
-	leaving     resources // What is being preempted.
-	contested   bool      // It is in Scheduler.contestedNow.
-	triedFor    int64     // The last search for victims that looked here.
+	usable      bool // As last seen, like spec and capacity.
+	stale       bool
+	contested   bool    // It is in Scheduler.contestedNow.
+	noMasters   bool    // A reservation waits for masters to leave.
+	indexed     [3]bool // By which of its sets. Most racks and hosts are never asked for.
+
+	room       room
+	sets       [3]*nodeSet
+	places     [3]int
+	host, rack string
+	offer      resources
+
+	spec     *api.NodeSpec
+	capacity resources
+	held     resources // What it adds to the partition's total although it is not usable.
+	masters  resources
+	claimed  resources // By the claims.
+	leaving  resources // What is being preempted.
+	triedFor int64     // The last search for victims that looked here.
 }
 
 func (s *Scheduler) partition(label string) *partition {
@@ -196,6 +197,9 @@ func (s *Scheduler) flush() {
 				s.reopen(q) // A bit may have gone to another shape.
 			}
 		}
+	}
+	if len(s.staleNodes) > 1 {
+		fetchNodes(s.staleNodes)
 	}
 	drain(&s.staleNodes, s.measure)
 	s.order.flush()

@@ -101,7 +101,11 @@ func (set *nodeSet) find(a *ask, v view) *node {
 		return nil
 	}
 	if set.tree != nil || len(set.nodes) > scanLimit {
-		set.top()
+		if top := set.top(); top[v].shapes&a.shape.bit != 0 {
+			if n := set.descend(a.shape.bit, v); a.allows(n) {
+				return n
+			}
+		}
 		return set.search(1, a, v)
 	}
 	var best *node
@@ -111,6 +115,23 @@ func (set *nodeSet) find(a *ask, v view) *node {
 		}
 	}
 	return best
+}
+
+// descend returns the first node that search would try for a shape that has a bit, and room somewhere.
+func (set *nodeSet) descend(bit shapeSet, v view) *node {
+	tree, at := set.tree, 1
+	for at < len(tree)/2 {
+		left, right := tree[2*at][v], tree[2*at+1][v]
+		if left.shapes&bit == 0 {
+			left.memoryMb = -1
+		}
+		if right.shapes&bit == 0 {
+			right.memoryMb = -1
+		}
+		// The sign bit says which is more. A branch here would be mispredicted at every other level.
+		at = 2*at + int(uint64(left.memoryMb-right.memoryMb)>>63)
+	}
+	return set.nodes[at-len(tree)/2]
 }
 
 func (set *nodeSet) search(at int, a *ask, v view) *node {

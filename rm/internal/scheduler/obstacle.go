@@ -54,7 +54,7 @@ func (s *Scheduler) obstacleOf(a *ask) obstacle {
 func (s *Scheduler) presentObstacle(a *ask) obstacle {
 	switch {
 	case a.app.gatedAsk == a:
-		return s.gateObstacle(a, new(s.masterLimit(a.stake.leaf)))
+		return s.gateObstacle(a, new(s.masterLimit(a.leaf)))
 	case a.keeping != nil && len(a.claims) > 0:
 		return obstacle{reason: api.WaitReason_WAIT_REASON_PREEMPTING, resource: noResource}
 	}
@@ -62,7 +62,7 @@ func (s *Scheduler) presentObstacle(a *ask) obstacle {
 		r := lacking(&a.shape.need, &q.used, q.limit)
 		return obstacle{reason: api.WaitReason_WAIT_REASON_QUEUE_AT_MAXIMUM, queue: q.queue, resource: r, used: q.used[r], limit: q.limit[r]}
 	}
-	if t := a.stake.tenant; t != nil && s.overLimit(t, &t.used) {
+	if t := a.tenant; t != nil && s.overLimit(t, &t.used) {
 		return s.userObstacle(t)
 	}
 	return s.roomObstacle(a)
@@ -125,7 +125,7 @@ func (s *Scheduler) keptBelow(q *quota, a *ask) *app {
 		return r.ask.app
 	}
 	for _, c := range s.preemption.claims {
-		if !c.dropped && q.contains(c.ask.stake.leaf) {
+		if !c.dropped && q.contains(c.ask.leaf) {
 			return c.ask.app
 		}
 	}

@@ -422,3 +422,20 @@ func TestSameCallsGiveSameEvents(t *testing.T) {
 		}
 	}
 }
+
+func TestGroupingSiblingsChangesNoDecision(t *testing.T) {
+	for _, policy := range allPolicies {
+		logs := rapid.Custom(func(t *rapid.T) [][]byte {
+			w := newWorld(t, policy, false)
+			w.beforeEmit, w.afterRun = nil, nil
+			w.work()
+			return w.log
+		})
+		for seed := range 20 {
+			flat, restore := logs.Example(seed), scheduler.LimitSlots(2)
+			grouped := logs.Example(seed)
+			restore()
+			require.True(t, slices.EqualFunc(flat, grouped, slices.Equal), "%s, seed %d", policy, seed)
+		}
+	}
+}

@@ -23,8 +23,8 @@ const (
 )
 
 func (q *quota) standing() (rank, marks) {
-	m := q.asked().minus(q.full)
-	if m == (marks{}) {
+	m := q.entry.children.marks.minus(q.full)
+	if !m.any() {
 		return rank{}, m
 	}
 	var r rank
@@ -71,14 +71,10 @@ func (q *quota) rankFairly(r *rank, taken *resources, ordering api.Ordering) {
 }
 
 func (t *tenant) standing() (rank, marks) {
-	if t.atLimit || t.children == nil {
+	if t.atLimit || len(t.children.slots) == 0 {
 		return rank{}, marks{}
 	}
-	first := t.children
-	for first.left != nil {
-		first = first.left
-	}
-	return first.rank, t.asked()
+	return t.children.front().rank, t.children.marks
 }
 
 func (st *stake) standing() (rank, marks) {
@@ -93,7 +89,7 @@ func (st *stake) standing() (rank, marks) {
 	default:
 		r.tier = -int64(st.app.priority)
 	}
-	return r, st.asked()
+	return r, st.children.marks
 }
 
 func (st *stake) weight() float64 {
@@ -128,7 +124,7 @@ func (a *ask) standing() (rank, marks) {
 
 // outranks reports whether an ask comes before one of another application in the same pool.
 func (a *ask) outranks(other *ask) bool {
-	mine, theirs := a.stake.leaf, other.stake.leaf
+	mine, theirs := a.leaf, other.leaf
 	if mine == theirs {
 		return a.stake.rank.before(&other.stake.rank)
 	}

@@ -68,10 +68,10 @@ func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 					return true
 				}
 			}
-			unfit &^= rival.own.reserves
+			unfit &^= rival.marks.reserves
 		}
 	}
-	for q := a.stake.leaf; q != nil; q = q.above {
+	for q := a.leaf; q != nil; q = q.above {
 		if q.limit == nil || q.reservation != nil || q.full == 0 && len(q.sleepers) == 0 {
 			continue
 		}
@@ -107,7 +107,7 @@ func (s *Scheduler) worthReservingIn(a *ask, q *quota) bool {
 	if a.app.grantedInRun == s.run || a.pastMaximum() != q || a.keeping != nil && (a.inQueue != nil || s.nowMs < a.queueBarredMs) {
 		return false
 	}
-	if t := a.stake.tenant; t != nil && s.overLimit(t, &t.used) || q.pool.partition.couldHold(a.shape.need) == 0 || !a.anyNodeSuits() {
+	if t := a.tenant; t != nil && s.overLimit(t, &t.used) || q.pool.partition.couldHold(a.shape.need) == 0 || !a.anyNodeSuits() {
 		return false
 	}
 	staying := q.masters.Add(a.stake.used)
@@ -202,7 +202,8 @@ func (s *Scheduler) serveKeptNodes() {
 		if r == nil {
 			return
 		}
-		a, t := r.ask, r.ask.stake.tenant
+		a, t := r.ask, r.ask.tenant
+		a.fetch()
 		if !a.allows(n) || a.pastMaximum() != nil && a.inQueue == nil || t != nil && s.overLimit(t, &t.used) {
 			s.release(r)
 		} else if a.shape.need.FitsIn(n.source.Free()) {

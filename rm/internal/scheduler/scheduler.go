@@ -67,7 +67,7 @@ type derived struct {
 }
 
 // New returns a scheduler that follows the state, whose Config must be set. emit must apply an
-// event to the state before it returns.
+// event to the state before it returns, and must not keep it.
 func New(state *cluster.State, emit func(*api.Event)) *Scheduler {
 	s := &Scheduler{
 		state: state, emit: emit, actor: &api.Actor{Kind: api.ActorKind_ACTOR_KIND_SCHEDULER},

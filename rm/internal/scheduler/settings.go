@@ -32,7 +32,7 @@ func (s *Scheduler) setting(a *ask, o obstacle) string {
 	case api.WaitReason_WAIT_REASON_PREEMPTING:
 		return s.byPolicy("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill", "yarn.scheduler.fair.waitTimeBeforeKill")
 	case api.WaitReason_WAIT_REASON_NODES_FULL:
-		if leaf := a.stake.leaf; !s.config.GetPreemption().GetEnabled() && s.belowItsShare(leaf, a) {
+		if leaf := a.leaf; !s.config.GetPreemption().GetEnabled() && s.belowItsShare(leaf, a) {
 			return s.byPolicy("yarn.resourcemanager.scheduler.monitor.enable", "yarn.scheduler.fair.preemption")
 		}
 		return ""

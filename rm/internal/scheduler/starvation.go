@@ -92,7 +92,7 @@ func (s *Scheduler) watch(leaf *quota) (starved bool) {
 // groundsOf says what one more container of an ask may preempt, counting the preemptions under way
 // as done. That container must keep its queue within what is owed, which is why preemption settles.
 func (s *Scheduler) groundsOf(a *ask) (g grounds) {
-	st, leaf, p := a.stake, a.stake.leaf, a.pool()
+	st, leaf, p := a.stake, a.leaf, a.pool()
 	rule := leaf.queue.config.GetPreemption()
 	if t := st.tenant; rule == nil || t != nil && s.overLimit(t, new(t.settled())) {
 		return g
@@ -117,7 +117,7 @@ func (s *Scheduler) groundsOf(a *ask) (g grounds) {
 // and must not be left further below it than the ask's side is now.
 func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 	st := s.stakeOf(victim, s.nodes[victim.Node])
-	p, mine, theirs := a.pool(), a.stake.leaf, st.leaf
+	p, mine, theirs := a.pool(), a.leaf, st.leaf
 	if st.app == a.app || theirs.queue.config.GetPreemption().GetExempt() {
 		return false
 	}

@@ -84,7 +84,7 @@ func (r *round) spoken(c *cluster.Container) bool {
 func (r *round) candidates(a *ask, g grounds, masters bool) iter.Seq[*cluster.Container] {
 	return func(yield func(*cluster.Container) bool) {
 		for _, d := range r.donors {
-			if own := d.leaf == a.stake.leaf; own && !g.ownLeaf || !own && (d.fill <= 1 || !g.otherLeaves && !d.leaf.pool.borrows) {
+			if own := d.leaf == a.leaf; own && !g.ownLeaf || !own && (d.fill <= 1 || !g.otherLeaves && !d.leaf.pool.borrows) {
 				continue
 			}
 			if !d.listed {
@@ -156,7 +156,7 @@ func (r *round) findVictims(a *ask, g grounds) *claim {
 
 // crowdedQueue returns the lowest queue whose maximum the ask would pass even after the preemptions under way.
 func (a *ask) crowdedQueue() *quota {
-	for q := a.stake.leaf; q != nil; q = q.above {
+	for q := a.leaf; q != nil; q = q.above {
 		if q.limit != nil && lacking(&a.shape.need, new(q.settled()), q.limit) >= 0 {
 			return q
 		}

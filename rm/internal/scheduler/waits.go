@@ -68,7 +68,7 @@ func (s *Scheduler) Wait(source *cluster.App) *api.Wait {
 		s.flush()
 		o := s.obstacleOf(k)
 		if o.reason == noObstacle && a.gatedAsk != nil { // The sweep has yet to find that the limit has risen.
-			o = s.gateObstacle(k, &k.stake.leaf.lastLimit)
+			o = s.gateObstacle(k, &k.leaf.lastLimit)
 		}
 		if o.reason != noObstacle {
 			return s.describe(k, o)
@@ -155,7 +155,7 @@ func (s *Scheduler) reviewWait(a *app) {
 	} else {
 		s.waits.waiting.add(a)
 		if o = s.obstacleOf(k); o.reason == noObstacle && a.gatedAsk != nil {
-			s.reviewGate(k.stake.leaf)
+			s.reviewGate(k.leaf)
 			return
 		} else if o.reason != noObstacle {
 			now = cause{o.reason, o.queuePath(k), k.shape.master}
