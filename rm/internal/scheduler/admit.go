@@ -54,7 +54,7 @@ func (s *Scheduler) Admit(user User, submission *api.Submission) (Admission, err
 func (s *Scheduler) checkEntry(at site, user User, owner string) error {
 	if !Allows(at.config.GetSubmitAcl(), user) {
 		return denied("user %s may not submit to %s; name another queue, or add the user to %s", user.Name, at.path,
-			s.byPolicy(s.capacityKey(at.path, "acl_submit_applications"), at.path+".aclSubmitApps"))
+			s.byPolicy(s.capacityKey(at.path, "acl_submit_applications"), s.fairKey(at.path, "aclSubmitApps")))
 	}
 	if at.config.GetStopped() {
 		return rejected("%s is stopped and takes no new applications; name another queue, or set its state to RUNNING", at.path)

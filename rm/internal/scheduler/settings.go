@@ -22,6 +22,11 @@ func (s *Scheduler) setting(a *ask, o obstacle) string {
 		capacityKey = o.key
 	case api.WaitReason_WAIT_REASON_QUEUE_MASTER_LIMIT, api.WaitReason_WAIT_REASON_USER_MASTER_LIMIT:
 		capacityKey, fairKey = "maximum-am-resource-percent", "maxAMShare"
+		if s.capacity() && o.queue.config.GetMaxMasterShare() >= 1 { // It can go no higher.
+			if capacityKey = "capacity"; o.reason == api.WaitReason_WAIT_REASON_USER_MASTER_LIMIT && o.queue.config.GetUserLimit().Factor != nil {
+				capacityKey = "user-limit-factor"
+			}
+		}
 	case api.WaitReason_WAIT_REASON_QUEUE_APPLICATION_LIMIT:
 		capacityKey, fairKey = "max-parallel-apps", "maxRunningApps"
 	case api.WaitReason_WAIT_REASON_USER_APPLICATION_LIMIT:
@@ -39,7 +44,7 @@ func (s *Scheduler) setting(a *ask, o obstacle) string {
 	default:
 		return ""
 	}
-	return s.byPolicy(s.capacityKey(o.queue.path, capacityKey), o.queue.path+"."+fairKey)
+	return s.byPolicy(s.capacityKey(o.queue.path, capacityKey), s.fairKey(o.queue.path, fairKey))
 }
 
 func (s *Scheduler) belowItsShare(leaf *quota, a *ask) bool {
@@ -56,15 +61,43 @@ func (s *Scheduler) byPolicy(capacityKey, fairKey string) string {
 	return ""
 }
 
+// declaredAbove returns the nearest declared queue at or above a path, and how many levels lie between them.
+func (s *Scheduler) declaredAbove(path string) (declared string, levels int) {
+	for ; strings.Contains(path, "."); levels++ {
+		if q := s.queues[path]; q != nil && q.declared {
+			break
+		}
+		path = path[:strings.LastIndexByte(path, '.')]
+	}
+	return path, levels
+}
+
 // capacityKey returns a Capacity queue's key, which for one made on demand is its template's.
 func (s *Scheduler) capacityKey(path, key string) string {
-	dot := strings.LastIndexByte(path, '.')
-	if q := s.queues[path]; dot < 0 || q != nil && q.declared {
-		return capacityPrefix + path + "." + key
+	declared, levels := s.declaredAbove(path)
+	prefix := capacityPrefix + declared
+	switch {
+	case levels == 0:
+		return prefix + "." + key
+	case strings.EqualFold(strings.TrimSpace(s.config.GetSettings()[prefix+".auto-create-child-queue.enabled"]), "true"):
+		return prefix + ".leaf-queue-template." + key
 	}
-	parent := capacityPrefix + path[:dot]
-	if strings.EqualFold(strings.TrimSpace(s.config.GetSettings()[parent+".auto-create-child-queue.enabled"]), "true") {
-		return parent + ".leaf-queue-template." + key
+	return prefix + strings.Repeat(".*", levels-1) + ".auto-queue-creation-v2.template." + key
+}
+
+var fairDefaults = map[string]string{
+	"maxResources": "queueMaxResourcesDefault", "maxAMShare": "queueMaxAMShareDefault", "maxRunningApps": "queueMaxAppsDefault",
+}
+
+// fairKey returns a Fair queue's element or, for one made on demand, the element from which it takes that.
+func (s *Scheduler) fairKey(path, element string) string {
+	declared, levels := s.declaredAbove(path)
+	ofChildren := declared + ".maxChildResources"
+	switch {
+	case levels == 0 || fairDefaults[element] == "":
+		return declared + "." + element
+	case levels == 1 && element == "maxResources" && s.config.GetSettings()[ofChildren] != "":
+		return ofChildren
 	}
-	return parent + ".auto-queue-creation-v2.template." + key
+	return fairDefaults[element]
 }
