@@ -309,6 +309,8 @@ type Config struct {
 	Labels []*LabelConfig `protobuf:"bytes,24,rep,name=labels,proto3" json:"labels,omitempty"`
 	// The groups of users, the primary one first. They replace those from any other source.
 	UserGroups map[string]*GroupList `protobuf:"bytes,25,rep,name=user_groups,json=userGroups,proto3" json:"user_groups,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The users who may act for others.
+	ProxyUsers map[string]*ProxyRule `protobuf:"bytes,30,rep,name=proxy_users,json=proxyUsers,proto3" json:"proxy_users,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The keys that were read, as written and without secrets, to show what a refresh changed.
 	// Nothing is decided from them.
 	Settings      map[string]string `protobuf:"bytes,26,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -517,6 +519,13 @@ func (x *Config) GetLabels() []*LabelConfig {
 func (x *Config) GetUserGroups() map[string]*GroupList {
 	if x != nil {
 		return x.UserGroups
+	}
+	return nil
+}
+
+func (x *Config) GetProxyUsers() map[string]*ProxyRule {
+	if x != nil {
+		return x.ProxyUsers
 	}
 	return nil
 }
@@ -1607,7 +1616,7 @@ var File_clew_v1_config_proto protoreflect.FileDescriptor
 
 const file_clew_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x14clew/v1/config.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\x84\r\n" +
+	"\x14clew/v1/config.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x16clew/v1/resource.proto\"\x99\x0e\n" +
 	"\x06Config\x12'\n" +
 	"\x06policy\x18\x01 \x01(\x0e2\x0f.clew.v1.PolicyR\x06policy\x12@\n" +
 	"\x12minimum_allocation\x18\x02 \x01(\v2\x11.clew.v1.ResourceR\x11minimumAllocation\x12@\n" +
@@ -1638,14 +1647,19 @@ const file_clew_v1_config_proto_rawDesc = "" +
 	"\x16rack_locality_delay_ms\x18\x17 \x01(\x03R\x13rackLocalityDelayMs\x12,\n" +
 	"\x06labels\x18\x18 \x03(\v2\x14.clew.v1.LabelConfigR\x06labels\x12@\n" +
 	"\vuser_groups\x18\x19 \x03(\v2\x1f.clew.v1.Config.UserGroupsEntryR\n" +
-	"userGroups\x129\n" +
+	"userGroups\x12@\n" +
+	"\vproxy_users\x18\x1e \x03(\v2\x1f.clew.v1.Config.ProxyUsersEntryR\n" +
+	"proxyUsers\x129\n" +
 	"\bsettings\x18\x1a \x03(\v2\x1d.clew.v1.Config.SettingsEntryR\bsettings\x1aM\n" +
 	"\x1fUserMaxRunningApplicationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1aQ\n" +
 	"\x0fUserGroupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.clew.v1.GroupListR\x05value:\x028\x01\x1a;\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.clew.v1.GroupListR\x05value:\x028\x01\x1aQ\n" +
+	"\x0fProxyUsersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.clew.v1.ProxyRuleR\x05value:\x028\x01\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x13\n" +
@@ -1797,7 +1811,7 @@ func file_clew_v1_config_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_clew_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_clew_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_clew_v1_config_proto_goTypes = []any{
 	(Policy)(0),                   // 0: clew.v1.Policy
 	(Ordering)(0),                 // 1: clew.v1.Ordering
@@ -1818,17 +1832,19 @@ var file_clew_v1_config_proto_goTypes = []any{
 	(*PlacementRule)(nil),         // 16: clew.v1.PlacementRule
 	nil,                           // 17: clew.v1.Config.UserMaxRunningApplicationsEntry
 	nil,                           // 18: clew.v1.Config.UserGroupsEntry
-	nil,                           // 19: clew.v1.Config.SettingsEntry
-	nil,                           // 20: clew.v1.QueueConfig.LabelCapacitiesEntry
-	nil,                           // 21: clew.v1.Share.ByResourceEntry
-	nil,                           // 22: clew.v1.UserLimitConfig.WeightsEntry
-	(*Resource)(nil),              // 23: clew.v1.Resource
+	nil,                           // 19: clew.v1.Config.ProxyUsersEntry
+	nil,                           // 20: clew.v1.Config.SettingsEntry
+	nil,                           // 21: clew.v1.QueueConfig.LabelCapacitiesEntry
+	nil,                           // 22: clew.v1.Share.ByResourceEntry
+	nil,                           // 23: clew.v1.UserLimitConfig.WeightsEntry
+	(*Resource)(nil),              // 24: clew.v1.Resource
+	(*ProxyRule)(nil),             // 25: clew.v1.ProxyRule
 }
 var file_clew_v1_config_proto_depIdxs = []int32{
 	0,  // 0: clew.v1.Config.policy:type_name -> clew.v1.Policy
-	23, // 1: clew.v1.Config.minimum_allocation:type_name -> clew.v1.Resource
-	23, // 2: clew.v1.Config.maximum_allocation:type_name -> clew.v1.Resource
-	23, // 3: clew.v1.Config.allocation_step:type_name -> clew.v1.Resource
+	24, // 1: clew.v1.Config.minimum_allocation:type_name -> clew.v1.Resource
+	24, // 2: clew.v1.Config.maximum_allocation:type_name -> clew.v1.Resource
+	24, // 3: clew.v1.Config.allocation_step:type_name -> clew.v1.Resource
 	5,  // 4: clew.v1.Config.admin_acl:type_name -> clew.v1.Acl
 	8,  // 5: clew.v1.Config.root:type_name -> clew.v1.QueueConfig
 	16, // 6: clew.v1.Config.placement_rules:type_name -> clew.v1.PlacementRule
@@ -1836,36 +1852,38 @@ var file_clew_v1_config_proto_depIdxs = []int32{
 	14, // 8: clew.v1.Config.preemption:type_name -> clew.v1.PreemptionConfig
 	7,  // 9: clew.v1.Config.labels:type_name -> clew.v1.LabelConfig
 	18, // 10: clew.v1.Config.user_groups:type_name -> clew.v1.Config.UserGroupsEntry
-	19, // 11: clew.v1.Config.settings:type_name -> clew.v1.Config.SettingsEntry
-	8,  // 12: clew.v1.QueueConfig.children:type_name -> clew.v1.QueueConfig
-	9,  // 13: clew.v1.QueueConfig.capacity:type_name -> clew.v1.QueueCapacity
-	20, // 14: clew.v1.QueueConfig.label_capacities:type_name -> clew.v1.QueueConfig.LabelCapacitiesEntry
-	1,  // 15: clew.v1.QueueConfig.ordering:type_name -> clew.v1.Ordering
-	23, // 16: clew.v1.QueueConfig.maximum_allocation:type_name -> clew.v1.Resource
-	12, // 17: clew.v1.QueueConfig.user_limit:type_name -> clew.v1.UserLimitConfig
-	5,  // 18: clew.v1.QueueConfig.submit_acl:type_name -> clew.v1.Acl
-	5,  // 19: clew.v1.QueueConfig.administer_acl:type_name -> clew.v1.Acl
-	13, // 20: clew.v1.QueueConfig.priority_acls:type_name -> clew.v1.PriorityAcl
-	15, // 21: clew.v1.QueueConfig.preemption:type_name -> clew.v1.QueuePreemptionConfig
-	8,  // 22: clew.v1.QueueConfig.leaf_template:type_name -> clew.v1.QueueConfig
-	8,  // 23: clew.v1.QueueConfig.parent_template:type_name -> clew.v1.QueueConfig
-	10, // 24: clew.v1.QueueCapacity.guarantee:type_name -> clew.v1.Share
-	10, // 25: clew.v1.QueueCapacity.maximum:type_name -> clew.v1.Share
-	11, // 26: clew.v1.Share.all:type_name -> clew.v1.Amount
-	21, // 27: clew.v1.Share.by_resource:type_name -> clew.v1.Share.ByResourceEntry
-	2,  // 28: clew.v1.Amount.kind:type_name -> clew.v1.AmountKind
-	22, // 29: clew.v1.UserLimitConfig.weights:type_name -> clew.v1.UserLimitConfig.WeightsEntry
-	5,  // 30: clew.v1.PriorityAcl.acl:type_name -> clew.v1.Acl
-	5,  // 31: clew.v1.PlacementRule.match:type_name -> clew.v1.Acl
-	3,  // 32: clew.v1.PlacementRule.fallback:type_name -> clew.v1.PlacementFallback
-	6,  // 33: clew.v1.Config.UserGroupsEntry.value:type_name -> clew.v1.GroupList
-	9,  // 34: clew.v1.QueueConfig.LabelCapacitiesEntry.value:type_name -> clew.v1.QueueCapacity
-	11, // 35: clew.v1.Share.ByResourceEntry.value:type_name -> clew.v1.Amount
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	19, // 11: clew.v1.Config.proxy_users:type_name -> clew.v1.Config.ProxyUsersEntry
+	20, // 12: clew.v1.Config.settings:type_name -> clew.v1.Config.SettingsEntry
+	8,  // 13: clew.v1.QueueConfig.children:type_name -> clew.v1.QueueConfig
+	9,  // 14: clew.v1.QueueConfig.capacity:type_name -> clew.v1.QueueCapacity
+	21, // 15: clew.v1.QueueConfig.label_capacities:type_name -> clew.v1.QueueConfig.LabelCapacitiesEntry
+	1,  // 16: clew.v1.QueueConfig.ordering:type_name -> clew.v1.Ordering
+	24, // 17: clew.v1.QueueConfig.maximum_allocation:type_name -> clew.v1.Resource
+	12, // 18: clew.v1.QueueConfig.user_limit:type_name -> clew.v1.UserLimitConfig
+	5,  // 19: clew.v1.QueueConfig.submit_acl:type_name -> clew.v1.Acl
+	5,  // 20: clew.v1.QueueConfig.administer_acl:type_name -> clew.v1.Acl
+	13, // 21: clew.v1.QueueConfig.priority_acls:type_name -> clew.v1.PriorityAcl
+	15, // 22: clew.v1.QueueConfig.preemption:type_name -> clew.v1.QueuePreemptionConfig
+	8,  // 23: clew.v1.QueueConfig.leaf_template:type_name -> clew.v1.QueueConfig
+	8,  // 24: clew.v1.QueueConfig.parent_template:type_name -> clew.v1.QueueConfig
+	10, // 25: clew.v1.QueueCapacity.guarantee:type_name -> clew.v1.Share
+	10, // 26: clew.v1.QueueCapacity.maximum:type_name -> clew.v1.Share
+	11, // 27: clew.v1.Share.all:type_name -> clew.v1.Amount
+	22, // 28: clew.v1.Share.by_resource:type_name -> clew.v1.Share.ByResourceEntry
+	2,  // 29: clew.v1.Amount.kind:type_name -> clew.v1.AmountKind
+	23, // 30: clew.v1.UserLimitConfig.weights:type_name -> clew.v1.UserLimitConfig.WeightsEntry
+	5,  // 31: clew.v1.PriorityAcl.acl:type_name -> clew.v1.Acl
+	5,  // 32: clew.v1.PlacementRule.match:type_name -> clew.v1.Acl
+	3,  // 33: clew.v1.PlacementRule.fallback:type_name -> clew.v1.PlacementFallback
+	6,  // 34: clew.v1.Config.UserGroupsEntry.value:type_name -> clew.v1.GroupList
+	25, // 35: clew.v1.Config.ProxyUsersEntry.value:type_name -> clew.v1.ProxyRule
+	9,  // 36: clew.v1.QueueConfig.LabelCapacitiesEntry.value:type_name -> clew.v1.QueueCapacity
+	11, // 37: clew.v1.Share.ByResourceEntry.value:type_name -> clew.v1.Amount
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_config_proto_init() }
@@ -1873,6 +1891,7 @@ func file_clew_v1_config_proto_init() {
 	if File_clew_v1_config_proto != nil {
 		return
 	}
+	file_clew_v1_access_proto_init()
 	file_clew_v1_resource_proto_init()
 	file_clew_v1_config_proto_msgTypes[0].OneofWrappers = []any{}
 	file_clew_v1_config_proto_msgTypes[4].OneofWrappers = []any{}
@@ -1885,7 +1904,7 @@ func file_clew_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_config_proto_rawDesc), len(file_clew_v1_config_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

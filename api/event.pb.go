@@ -209,7 +209,9 @@ type Actor struct {
 	// A user's name, a node's id or an attempt's id.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The number of the transition in a node's outbox.
-	Sequence      uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The proxy user who made the call in the name of this user.
+	Proxy         string `protobuf:"bytes,30,opt,name=proxy,proto3" json:"proxy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +267,13 @@ func (x *Actor) GetSequence() uint64 {
 	return 0
 }
 
+func (x *Actor) GetProxy() string {
+	if x != nil {
+		return x.Proxy
+	}
+	return ""
+}
+
 // Event is one transition. The state is valid after each.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -306,6 +315,9 @@ type Event struct {
 	//	*Event_NodeListsChanged
 	//	*Event_NodeDecommissioning
 	//	*Event_NodeRecommissioned
+	//	*Event_TokensRevoked
+	//	*Event_KeyRotated
+	//	*Event_KeysRetired
 	//	*Event_ClusterCreated
 	//	*Event_LeaderElected
 	//	*Event_ConfigChunk
@@ -658,6 +670,33 @@ func (x *Event) GetNodeRecommissioned() *NodeRecommissioned {
 	return nil
 }
 
+func (x *Event) GetTokensRevoked() *TokensRevoked {
+	if x != nil {
+		if x, ok := x.Body.(*Event_TokensRevoked); ok {
+			return x.TokensRevoked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetKeyRotated() *KeyRotated {
+	if x != nil {
+		if x, ok := x.Body.(*Event_KeyRotated); ok {
+			return x.KeyRotated
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetKeysRetired() *KeysRetired {
+	if x != nil {
+		if x, ok := x.Body.(*Event_KeysRetired); ok {
+			return x.KeysRetired
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetClusterCreated() *ClusterCreated {
 	if x != nil {
 		if x, ok := x.Body.(*Event_ClusterCreated); ok {
@@ -876,6 +915,18 @@ type Event_NodeRecommissioned struct {
 	NodeRecommissioned *NodeRecommissioned `protobuf:"bytes,47,opt,name=node_recommissioned,json=nodeRecommissioned,proto3,oneof"`
 }
 
+type Event_TokensRevoked struct {
+	TokensRevoked *TokensRevoked `protobuf:"bytes,80,opt,name=tokens_revoked,json=tokensRevoked,proto3,oneof"`
+}
+
+type Event_KeyRotated struct {
+	KeyRotated *KeyRotated `protobuf:"bytes,81,opt,name=key_rotated,json=keyRotated,proto3,oneof"`
+}
+
+type Event_KeysRetired struct {
+	KeysRetired *KeysRetired `protobuf:"bytes,82,opt,name=keys_retired,json=keysRetired,proto3,oneof"`
+}
+
 type Event_ClusterCreated struct {
 	ClusterCreated *ClusterCreated `protobuf:"bytes,50,opt,name=cluster_created,json=clusterCreated,proto3,oneof"`
 }
@@ -977,6 +1028,12 @@ func (*Event_NodeListsChanged) isEvent_Body() {}
 func (*Event_NodeDecommissioning) isEvent_Body() {}
 
 func (*Event_NodeRecommissioned) isEvent_Body() {}
+
+func (*Event_TokensRevoked) isEvent_Body() {}
+
+func (*Event_KeyRotated) isEvent_Body() {}
+
+func (*Event_KeysRetired) isEvent_Body() {}
 
 func (*Event_ClusterCreated) isEvent_Body() {}
 
@@ -3376,14 +3433,15 @@ var File_clew_v1_event_proto protoreflect.FileDescriptor
 
 const file_clew_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/event.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\x1a\x13clew/v1/state.proto\x1a\x12clew/v1/wait.proto\"4\n" +
+	"\x13clew/v1/event.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\x1a\x13clew/v1/state.proto\x1a\x12clew/v1/wait.proto\"4\n" +
 	"\n" +
 	"EventBatch\x12&\n" +
-	"\x06events\x18\x01 \x03(\v2\x0e.clew.v1.EventR\x06events\"_\n" +
+	"\x06events\x18\x01 \x03(\v2\x0e.clew.v1.EventR\x06events\"u\n" +
 	"\x05Actor\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xf1\x17\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x14\n" +
+	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xa5\x19\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -3420,7 +3478,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x13node_health_changed\x18, \x01(\v2\x1a.clew.v1.NodeHealthChangedH\x00R\x11nodeHealthChanged\x12I\n" +
 	"\x12node_lists_changed\x18- \x01(\v2\x19.clew.v1.NodeListsChangedH\x00R\x10nodeListsChanged\x12Q\n" +
 	"\x14node_decommissioning\x18. \x01(\v2\x1c.clew.v1.NodeDecommissioningH\x00R\x13nodeDecommissioning\x12N\n" +
-	"\x13node_recommissioned\x18/ \x01(\v2\x1b.clew.v1.NodeRecommissionedH\x00R\x12nodeRecommissioned\x12B\n" +
+	"\x13node_recommissioned\x18/ \x01(\v2\x1b.clew.v1.NodeRecommissionedH\x00R\x12nodeRecommissioned\x12?\n" +
+	"\x0etokens_revoked\x18P \x01(\v2\x16.clew.v1.TokensRevokedH\x00R\rtokensRevoked\x126\n" +
+	"\vkey_rotated\x18Q \x01(\v2\x13.clew.v1.KeyRotatedH\x00R\n" +
+	"keyRotated\x129\n" +
+	"\fkeys_retired\x18R \x01(\v2\x14.clew.v1.KeysRetiredH\x00R\vkeysRetired\x12B\n" +
 	"\x0fcluster_created\x182 \x01(\v2\x17.clew.v1.ClusterCreatedH\x00R\x0eclusterCreated\x12?\n" +
 	"\x0eleader_elected\x183 \x01(\v2\x16.clew.v1.LeaderElectedH\x00R\rleaderElected\x129\n" +
 	"\fconfig_chunk\x184 \x01(\v2\x14.clew.v1.ConfigChunkH\x00R\vconfigChunk\x12?\n" +
@@ -3687,25 +3749,28 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*PreemptionCancelled)(nil),    // 43: clew.v1.PreemptionCancelled
 	(*ContainerStopRequested)(nil), // 44: clew.v1.ContainerStopRequested
 	(*ContainerEnded)(nil),         // 45: clew.v1.ContainerEnded
-	(*Leader)(nil),                 // 46: clew.v1.Leader
-	(*Config)(nil),                 // 47: clew.v1.Config
-	(*NodeSpec)(nil),               // 48: clew.v1.NodeSpec
-	(NodeState)(0),                 // 49: clew.v1.NodeState
-	(*NodeLists)(nil),              // 50: clew.v1.NodeLists
-	(*Submission)(nil),             // 51: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 52: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 53: clew.v1.Resource
-	(*Wait)(nil),                   // 54: clew.v1.Wait
-	(ApplicationState)(0),          // 55: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 56: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 57: clew.v1.Ask
-	(*TaskTransition)(nil),         // 58: clew.v1.TaskTransition
-	(AttemptState)(0),              // 59: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 60: clew.v1.DemandKey
-	(Locality)(0),                  // 61: clew.v1.Locality
-	(*Preemption)(nil),             // 62: clew.v1.Preemption
-	(*Stop)(nil),                   // 63: clew.v1.Stop
-	(*Exit)(nil),                   // 64: clew.v1.Exit
+	(*TokensRevoked)(nil),          // 46: clew.v1.TokensRevoked
+	(*KeyRotated)(nil),             // 47: clew.v1.KeyRotated
+	(*KeysRetired)(nil),            // 48: clew.v1.KeysRetired
+	(*Leader)(nil),                 // 49: clew.v1.Leader
+	(*Config)(nil),                 // 50: clew.v1.Config
+	(*NodeSpec)(nil),               // 51: clew.v1.NodeSpec
+	(NodeState)(0),                 // 52: clew.v1.NodeState
+	(*NodeLists)(nil),              // 53: clew.v1.NodeLists
+	(*Submission)(nil),             // 54: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 55: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 56: clew.v1.Resource
+	(*Wait)(nil),                   // 57: clew.v1.Wait
+	(ApplicationState)(0),          // 58: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 59: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 60: clew.v1.Ask
+	(*TaskTransition)(nil),         // 61: clew.v1.TaskTransition
+	(AttemptState)(0),              // 62: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 63: clew.v1.DemandKey
+	(Locality)(0),                  // 64: clew.v1.Locality
+	(*Preemption)(nil),             // 65: clew.v1.Preemption
+	(*Stop)(nil),                   // 66: clew.v1.Stop
+	(*Exit)(nil),                   // 67: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
@@ -3743,44 +3808,47 @@ var file_clew_v1_event_proto_depIdxs = []int32{
 	18, // 32: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
 	19, // 33: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
 	20, // 34: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
-	5,  // 35: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
-	6,  // 36: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	10, // 37: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	11, // 38: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	12, // 39: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	13, // 40: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	9,  // 41: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	14, // 42: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
-	7,  // 43: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
-	8,  // 44: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
-	46, // 45: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	47, // 46: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	48, // 47: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	49, // 48: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	50, // 49: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
-	51, // 50: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	52, // 51: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	53, // 52: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	54, // 53: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	55, // 54: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	56, // 55: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	53, // 56: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	57, // 57: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	53, // 58: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	58, // 59: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	56, // 60: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	59, // 61: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	60, // 62: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	53, // 63: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	61, // 64: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	62, // 65: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	63, // 66: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	64, // 67: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	46, // 35: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
+	47, // 36: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
+	48, // 37: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
+	5,  // 38: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
+	6,  // 39: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
+	10, // 40: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	11, // 41: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	12, // 42: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	13, // 43: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	9,  // 44: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	14, // 45: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	7,  // 46: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
+	8,  // 47: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
+	49, // 48: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	50, // 49: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	51, // 50: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	52, // 51: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	53, // 52: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
+	54, // 53: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	55, // 54: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	56, // 55: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	57, // 56: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	58, // 57: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	59, // 58: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	56, // 59: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	60, // 60: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	56, // 61: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	61, // 62: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	59, // 63: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	62, // 64: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	63, // 65: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	56, // 66: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	64, // 67: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	65, // 68: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	66, // 69: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	67, // 70: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3788,6 +3856,7 @@ func file_clew_v1_event_proto_init() {
 	if File_clew_v1_event_proto != nil {
 		return
 	}
+	file_clew_v1_access_proto_init()
 	file_clew_v1_application_proto_init()
 	file_clew_v1_config_proto_init()
 	file_clew_v1_container_proto_init()
@@ -3828,6 +3897,9 @@ func file_clew_v1_event_proto_init() {
 		(*Event_NodeListsChanged)(nil),
 		(*Event_NodeDecommissioning)(nil),
 		(*Event_NodeRecommissioned)(nil),
+		(*Event_TokensRevoked)(nil),
+		(*Event_KeyRotated)(nil),
+		(*Event_KeysRetired)(nil),
 		(*Event_ClusterCreated)(nil),
 		(*Event_LeaderElected)(nil),
 		(*Event_ConfigChunk)(nil),

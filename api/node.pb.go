@@ -98,7 +98,9 @@ type NodeSpec struct {
 	Url     string `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
 	Version string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
 	// If the id's host is a name, the manager fills in the IP address from which the node called.
-	Address       string `protobuf:"bytes,8,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,8,opt,name=address,proto3" json:"address,omitempty"`
+	// Set by the manager: the cluster key from which the node's own comes. Empty is the log's first.
+	KeyId         string `protobuf:"bytes,30,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *NodeSpec) GetVersion() string {
 func (x *NodeSpec) GetAddress() string {
 	if x != nil {
 		return x.Address
+	}
+	return ""
+}
+
+func (x *NodeSpec) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
 	}
 	return ""
 }
@@ -412,7 +421,7 @@ var File_clew_v1_node_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x12clew/v1/node.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xdb\x01\n" +
+	"\x12clew/v1/node.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xf2\x01\n" +
 	"\bNodeSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12-\n" +
@@ -421,7 +430,8 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"\x05label\x18\x05 \x01(\tR\x05label\x12\x10\n" +
 	"\x03url\x18\x06 \x01(\tR\x03url\x12\x18\n" +
 	"\aversion\x18\a \x01(\tR\aversion\x12\x18\n" +
-	"\aaddress\x18\b \x01(\tR\aaddress\"\x9e\x04\n" +
+	"\aaddress\x18\b \x01(\tR\aaddress\x12\x15\n" +
+	"\x06key_id\x18\x1e \x01(\tR\x05keyId\"\x9e\x04\n" +
 	"\x04Node\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.clew.v1.NodeStateR\x05state\x12 \n" +

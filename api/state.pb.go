@@ -34,8 +34,10 @@ type Cluster struct {
 	// 0 under the first leader, and one more under each that follows.
 	Epoch  uint32  `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Leader *Leader `protobuf:"bytes,6,opt,name=leader,proto3" json:"leader,omitempty"`
-	// The cluster key that seals secrets and signs tokens.
+	// The key that the log began with. Later ones are in access.
 	KeyId string `protobuf:"bytes,7,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	// Absent until a token is revoked or the key rotated. Replaced, never changed.
+	Access *Access `protobuf:"bytes,30,opt,name=access,proto3" json:"access,omitempty"`
 	// The sequence number of the newest application id.
 	LastApplication int32 `protobuf:"varint,8,opt,name=last_application,json=lastApplication,proto3" json:"last_application,omitempty"`
 	// Every named resource that has been seen, in order of appearance.
@@ -130,6 +132,13 @@ func (x *Cluster) GetKeyId() string {
 		return x.KeyId
 	}
 	return ""
+}
+
+func (x *Cluster) GetAccess() *Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
 }
 
 func (x *Cluster) GetLastApplication() int32 {
@@ -489,7 +498,7 @@ var File_clew_v1_state_proto protoreflect.FileDescriptor
 
 const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xa8\x04\n" +
+	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xd1\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12!\n" +
@@ -497,7 +506,8 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\rfeature_level\x18\x04 \x01(\rR\ffeatureLevel\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\rR\x05epoch\x12'\n" +
 	"\x06leader\x18\x06 \x01(\v2\x0f.clew.v1.LeaderR\x06leader\x12\x15\n" +
-	"\x06key_id\x18\a \x01(\tR\x05keyId\x12)\n" +
+	"\x06key_id\x18\a \x01(\tR\x05keyId\x12'\n" +
+	"\x06access\x18\x1e \x01(\v2\x0f.clew.v1.AccessR\x06access\x12)\n" +
 	"\x10last_application\x18\b \x01(\x05R\x0flastApplication\x12%\n" +
 	"\x0eresource_names\x18\t \x03(\tR\rresourceNames\x12%\n" +
 	"\x0epartial_config\x18\n" +
@@ -552,28 +562,30 @@ var file_clew_v1_state_proto_goTypes = []any{
 	(*Resignation)(nil),     // 3: clew.v1.Resignation
 	(*IssuedId)(nil),        // 4: clew.v1.IssuedId
 	(*State)(nil),           // 5: clew.v1.State
-	(*NodeLists)(nil),       // 6: clew.v1.NodeLists
-	(*Config)(nil),          // 7: clew.v1.Config
-	(*Node)(nil),            // 8: clew.v1.Node
-	(*LiveApplication)(nil), // 9: clew.v1.LiveApplication
-	(*Container)(nil),       // 10: clew.v1.Container
+	(*Access)(nil),          // 6: clew.v1.Access
+	(*NodeLists)(nil),       // 7: clew.v1.NodeLists
+	(*Config)(nil),          // 8: clew.v1.Config
+	(*Node)(nil),            // 9: clew.v1.Node
+	(*LiveApplication)(nil), // 10: clew.v1.LiveApplication
+	(*Container)(nil),       // 11: clew.v1.Container
 }
 var file_clew_v1_state_proto_depIdxs = []int32{
 	2,  // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
-	1,  // 1: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
-	6,  // 2: clew.v1.Cluster.node_lists:type_name -> clew.v1.NodeLists
-	3,  // 3: clew.v1.Cluster.resignation:type_name -> clew.v1.Resignation
-	0,  // 4: clew.v1.State.cluster:type_name -> clew.v1.Cluster
-	7,  // 5: clew.v1.State.config:type_name -> clew.v1.Config
-	8,  // 6: clew.v1.State.nodes:type_name -> clew.v1.Node
-	9,  // 7: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
-	10, // 8: clew.v1.State.containers:type_name -> clew.v1.Container
-	4,  // 9: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 1: clew.v1.Cluster.access:type_name -> clew.v1.Access
+	1,  // 2: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
+	7,  // 3: clew.v1.Cluster.node_lists:type_name -> clew.v1.NodeLists
+	3,  // 4: clew.v1.Cluster.resignation:type_name -> clew.v1.Resignation
+	0,  // 5: clew.v1.State.cluster:type_name -> clew.v1.Cluster
+	8,  // 6: clew.v1.State.config:type_name -> clew.v1.Config
+	9,  // 7: clew.v1.State.nodes:type_name -> clew.v1.Node
+	10, // 8: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
+	11, // 9: clew.v1.State.containers:type_name -> clew.v1.Container
+	4,  // 10: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_state_proto_init() }
@@ -581,6 +593,7 @@ func file_clew_v1_state_proto_init() {
 	if File_clew_v1_state_proto != nil {
 		return
 	}
+	file_clew_v1_access_proto_init()
 	file_clew_v1_application_proto_init()
 	file_clew_v1_config_proto_init()
 	file_clew_v1_container_proto_init()

@@ -91,12 +91,16 @@ func (TokenKind) EnumDescriptor() ([]byte, []int) {
 type Claims struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  TokenKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=clew.v1.TokenKind" json:"kind,omitempty"`
-	// A user's name, an attempt's id or, in a grant, a container's id.
+	// A user's name, an attempt's id, the host that a node's token is bound to or, in a grant, a container's id.
 	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	// 0 for never.
 	ExpiresMs int64 `protobuf:"varint,3,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"`
 	// The user is an administrator, whatever the configuration says.
 	Admin bool `protobuf:"varint,4,opt,name=admin,proto3" json:"admin,omitempty"`
+	// Revoking a user's or a host's tokens ends those issued until then, and those with no date.
+	IssuedMs int64 `protobuf:"varint,30,opt,name=issued_ms,json=issuedMs,proto3" json:"issued_ms,omitempty"`
+	// Random, so that one token can be revoked alone.
+	Nonce []byte `protobuf:"bytes,31,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// The rest is set in a grant.
 	User     string    `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
 	Resource *Resource `protobuf:"bytes,6,opt,name=resource,proto3" json:"resource,omitempty"`
@@ -168,6 +172,20 @@ func (x *Claims) GetAdmin() bool {
 	return false
 }
 
+func (x *Claims) GetIssuedMs() int64 {
+	if x != nil {
+		return x.IssuedMs
+	}
+	return 0
+}
+
+func (x *Claims) GetNonce() []byte {
+	if x != nil {
+		return x.Nonce
+	}
+	return nil
+}
+
 func (x *Claims) GetUser() string {
 	if x != nil {
 		return x.User
@@ -207,13 +225,15 @@ var File_clew_v1_token_proto protoreflect.FileDescriptor
 
 const file_clew_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/token.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xa5\x02\n" +
+	"\x13clew/v1/token.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xd8\x02\n" +
 	"\x06Claims\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.TokenKindR\x04kind\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x1d\n" +
 	"\n" +
 	"expires_ms\x18\x03 \x01(\x03R\texpiresMs\x12\x14\n" +
-	"\x05admin\x18\x04 \x01(\bR\x05admin\x12\x12\n" +
+	"\x05admin\x18\x04 \x01(\bR\x05admin\x12\x1b\n" +
+	"\tissued_ms\x18\x1e \x01(\x03R\bissuedMs\x12\x14\n" +
+	"\x05nonce\x18\x1f \x01(\fR\x05nonce\x12\x12\n" +
 	"\x04user\x18\x05 \x01(\tR\x04user\x12-\n" +
 	"\bresource\x18\x06 \x01(\v2\x11.clew.v1.ResourceR\bresource\x12\x1e\n" +
 	"\n" +

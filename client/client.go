@@ -33,6 +33,8 @@ type Options struct {
 	Managers []string
 	// Token is the caller's bearer token. Under simple authentication, User names the caller instead.
 	Token, User string
+	// ProxyFor is a user for whom the caller acts, if the cluster's hadoop.proxyuser settings allow it.
+	ProxyFor string
 	// Patience is how long a call is repeated. 0 means 3 seconds, and a negative one tries once.
 	Patience time.Duration
 	// StreamPatience is how long a stream waits for a manager to come back, once the stream has
@@ -45,6 +47,7 @@ type Client struct {
 	peer           *rpc.Peer
 	service        apiconnect.ClientServiceClient
 	admin          apiconnect.AdminServiceClient
+	access         apiconnect.AccessServiceClient
 	patience       time.Duration
 	streamPatience time.Duration
 	// answered is set once a call has succeeded, which shows that the addresses are right.
@@ -53,7 +56,7 @@ type Client struct {
 
 // New checks the options. It makes no connection.
 func New(options Options) (*Client, error) {
-	peer, err := rpc.NewPeer(options.Managers, rpc.Credentials{Token: options.Token, User: options.User})
+	peer, err := rpc.NewPeer(options.Managers, rpc.Credentials{Token: options.Token, User: options.User, ProxyFor: options.ProxyFor})
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +65,7 @@ func New(options Options) (*Client, error) {
 		peer:           peer,
 		service:        rpc.Dial(peer, apiconnect.NewClientServiceClient),
 		admin:          rpc.Dial(peer, apiconnect.NewAdminServiceClient),
+		access:         rpc.Dial(peer, apiconnect.NewAccessServiceClient),
 		patience:       cmp.Or(options.Patience, defaultPatience),
 		streamPatience: cmp.Or(options.StreamPatience, defaultStreamPatience),
 	}, nil

@@ -259,7 +259,7 @@ func (s *stream) offer(c *commit, events []*api.Event) error {
 }
 
 func (s *stream) matches(event *api.Event) bool {
-	if actor := s.request.GetActor(); actor != "" && event.GetActor().GetName() != actor {
+	if actor := s.request.GetActor(); actor != "" && event.GetActor().GetName() != actor && event.GetActor().GetProxy() != actor {
 		return false
 	}
 	if kinds := s.request.GetKinds(); len(kinds) > 0 && !slices.Contains(kinds, string(cluster.KindOf(event))) {

@@ -52,31 +52,43 @@ func (d dataDir) managerID() (string, error) {
 	return strings.ToValidUTF8(strings.TrimSpace(string(content)), "?"), err
 }
 
-// key returns the cluster key. Only a new log gets a new one, as a wrong key would open no secret.
-func (d dataDir) key(keyFile, loggedID string) (auth.Key, error) {
-	path := cmp.Or(keyFile, d.path("cluster.key"))
-	if loggedID == "" {
-		return auth.ReadOrCreateKey(path)
+// guard returns the judge of tokens, once the key file has every key that the log names. Only a new log
+// gets a new key, as a wrong one would open no secret. From then on it keeps admin.token good.
+func (d dataDir) guard(options Options, logged *api.Cluster) (*auth.Guard, error) {
+	path, firstID := cmp.Or(options.KeyFile, d.path("cluster.key")), logged.GetKeyId()
+	if firstID == "" {
+		key, err := auth.ReadOrCreateKey(path)
+		if err != nil {
+			return nil, err
+		}
+		firstID = key.ID()
 	}
-	key, err := auth.ReadKey(path)
-	if err == nil && key.ID() != loggedID {
-		err = fmt.Errorf("%s holds %s", path, key)
-	}
+	ring := auth.NewKeyring(path)
+	first, err := ring.Require(firstID)
 	if err != nil {
-		return nil, fmt.Errorf("the log is sealed with key %s (%w); copy cluster.key from the cluster's first manager, or name it with --key-file", loggedID, err)
+		return nil, err
 	}
-	return key, nil
+	guard := auth.NewGuard(ring, first)
+	if err := guard.Update(logged.GetAccess()); err != nil {
+		return nil, err
+	}
+	guard.OnChange = func() {
+		if _, err := d.adminToken(guard); err != nil {
+			options.Logger.Error("cannot renew admin.token; get a token from `clew token --admin`", "error", err)
+		}
+	}
+	return guard, nil
 }
 
-// adminToken returns the folder's admin.token, and writes one if it has none that the key accepts.
-func (d dataDir) adminToken(key auth.Key) (string, error) {
+// adminToken returns the folder's admin.token, and writes one unless it is good and from the current key.
+func (d dataDir) adminToken(guard *auth.Guard) (string, error) {
 	path := d.path("admin.token")
 	if token, err := auth.ReadToken(path); err == nil {
-		if _, err := key.Verify(token, time.Now()); err == nil {
+		if bearer, err := guard.Verify(token, time.Now()); err == nil && bearer.KeyID == guard.Current().ID() {
 			return token, nil
 		}
 	}
-	token := key.Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: owner(), Admin: true})
+	token := guard.Issue(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: owner(), Admin: true})
 	return token, auth.WriteSecret(path, token)
 }
 

@@ -32,7 +32,7 @@ import (
 // Manager is a running resource manager.
 type Manager struct {
 	url, adminToken string
-	key             auth.Key
+	guard           *auth.Guard
 
 	// ctx ends, with the cause, when any part fails or Close is called.
 	ctx     context.Context
@@ -133,7 +133,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	m.flush, m.resign = observer.Close, candidate.Resign
 
 	m.serve(listener, options.Logger, &server.Server{
-		Candidate: candidate, Log: log, Projections: views, Uploads: store, Key: m.key,
+		Candidate: candidate, Log: log, Projections: views, Uploads: store, Guard: m.guard,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
 		ConfDir:    options.ConfDir,
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
@@ -189,10 +189,10 @@ func (m *Manager) newCandidate(options Options, log eventlog.Store, views *proje
 	if err != nil {
 		return nil, err
 	}
-	if m.key, err = dir.key(options.KeyFile, state.Cluster.GetKeyId()); err != nil {
+	if m.guard, err = dir.guard(options, state.Cluster); err != nil {
 		return nil, err
 	}
-	if m.adminToken, err = dir.adminToken(m.key); err != nil {
+	if m.adminToken, err = dir.adminToken(m.guard); err != nil {
 		return nil, err
 	}
 	id, err := dir.managerID()
@@ -200,7 +200,7 @@ func (m *Manager) newCandidate(options Options, log eventlog.Store, views *proje
 		return nil, err
 	}
 	return leader.New(leader.Options{
-		Log: log, Key: m.key, Config: clusterConfig, NodeLists: nodeListsAtStart(options), OnCommit: onCommit, Logger: options.Logger,
+		Log: log, Key: m.guard.First(), Guard: m.guard, Config: clusterConfig, NodeLists: nodeListsAtStart(options), OnCommit: onCommit, Logger: options.Logger,
 		Self: &api.Leader{ManagerId: id, Url: m.url, Version: version.String()},
 		Load: func(ctx context.Context) (*cluster.State, eventlog.Position, error) {
 			if first := state; first != nil {
@@ -247,12 +247,12 @@ func (m *Manager) work(run func() error) {
 // URL is where the manager listens.
 func (m *Manager) URL() string { return m.url }
 
-// AdminToken is the content of admin.token.
+// AdminToken is what admin.token held at the start.
 func (m *Manager) AdminToken() string { return m.adminToken }
 
 // NodeToken returns a token with which a node manager can register, and do nothing else.
 func (m *Manager) NodeToken() string {
-	return m.key.Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_NODE})
+	return m.guard.Issue(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_NODE})
 }
 
 // Done is closed when the manager has failed or is closing. Call Close even then.

@@ -26,26 +26,26 @@ type route struct {
 
 var (
 	administrators = []party{tokenAdmin, listedAdmin}
-	modifiers      = slices.Concat(administrators, []party{appOwner, modifyGroup, queueAdmin})
+	modifiers      = slices.Concat(administrators, []party{appOwner, ownersProxy, modifyGroup, queueAdmin})
 	viewers        = slices.Concat(modifiers, []party{viewGroup, appMaster})
-	users          = slices.Concat(modifiers, []party{viewGroup, anotherUser})
+	users          = slices.Concat(modifiers, []party{viewGroup, anotherUser, adminsProxy})
 	// A master's token names its attempt, so these calls cannot name another's.
 	masters       = []party{appMaster, anotherMaster}
-	nodes         = []party{anyNode, tokenAdmin}
-	authenticated = slices.Concat(users, masters, nodes, []party{scraper})
+	nodes         = []party{anyNode, hostNode, tokenAdmin}
+	authenticated = slices.Concat(users, masters, nodes, []party{scraper, anotherHostNode, falseProxy, farProxy})
 	anybody       = slices.Concat(authenticated, unauthenticated)
 )
 
 var routes = map[string]route{
 	"GET /healthz":         {may: anybody},
 	"GET /readyz":          {may: anybody},
-	"GET /metrics":         {may: append(slices.Clone(users), scraper)},
+	"GET /metrics":         {may: append(slices.Clone(users), scraper, falseProxy, farProxy)},
 	"PUT /files/{digest}":  {may: users},
 	"HEAD /files/{digest}": {may: users},
-	"GET /files/{digest}":  {may: nodes},
+	"GET /files/{digest}":  {may: append(slices.Clone(nodes), anotherHostNode)},
 
 	apiconnect.ClientServiceNewApplicationProcedure: {may: users},
-	apiconnect.ClientServiceSubmitApplicationProcedure: {may: []party{appOwner}, unaware: users, request: func(s *scene) proto.Message {
+	apiconnect.ClientServiceSubmitApplicationProcedure: {may: []party{appOwner, ownersProxy}, unaware: users, request: func(s *scene) proto.Message {
 		return &api.SubmitApplicationRequest{Submission: &api.Submission{ApplicationId: s.unusedID, Unmanaged: true}}
 	}},
 	apiconnect.ClientServiceKillApplicationProcedure: {may: modifiers, request: func(s *scene) proto.Message {
@@ -92,6 +92,13 @@ var routes = map[string]route{
 	apiconnect.AdminServiceDescribeLogProcedure:       {may: administrators},
 	apiconnect.AdminServiceReadRecordsProcedure:       {may: administrators},
 	apiconnect.AdminServiceListUploadsProcedure:       {may: administrators},
+
+	apiconnect.AccessServiceGetAccessProcedure:  {may: administrators},
+	apiconnect.AccessServiceRotateKeyProcedure:  {may: administrators},
+	apiconnect.AccessServiceRetireKeysProcedure: {may: administrators},
+	apiconnect.AccessServiceRevokeTokensProcedure: {may: administrators, request: func(*scene) proto.Message {
+		return &api.RevokeTokensRequest{Tokens: userTokens("somebody")}
+	}},
 
 	apiconnect.MasterServiceRegisterMasterProcedure: {may: masters},
 	apiconnect.MasterServiceAllocateProcedure: {may: masters, request: func(*scene) proto.Message {

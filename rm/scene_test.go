@@ -32,23 +32,30 @@ import (
 type party string
 
 const (
-	nobody         party = "nobody"
-	anotherCluster party = "an administrator of another cluster"
-	expired        party = "an administrator whose token has expired"
-	anotherUser    party = "another user"
-	appOwner       party = "the owner"
-	viewGroup      party = "a member of a group in the view ACL"
-	modifyGroup    party = "a member of a group in the modify ACL"
-	queueAdmin     party = "an administrator of the queue"
-	listedAdmin    party = "a member of a group in yarn.admin.acl"
-	tokenAdmin     party = "the holder of admin.token"
-	appMaster      party = "the application's master"
-	anotherMaster  party = "another application's master"
-	anyNode        party = "the holder of a token for any node"
-	scraper        party = "the holder of a token for metrics"
+	nobody          party = "nobody"
+	anotherCluster  party = "an administrator of another cluster"
+	expired         party = "an administrator whose token has expired"
+	revoked         party = "an administrator whose token has been revoked"
+	anotherUser     party = "another user"
+	appOwner        party = "the owner"
+	viewGroup       party = "a member of a group in the view ACL"
+	modifyGroup     party = "a member of a group in the modify ACL"
+	queueAdmin      party = "an administrator of the queue"
+	listedAdmin     party = "a member of a group in yarn.admin.acl"
+	tokenAdmin      party = "the holder of admin.token"
+	appMaster       party = "the application's master"
+	anotherMaster   party = "another application's master"
+	anyNode         party = "the holder of a token for any node"
+	hostNode        party = "the holder of a token for the node's host"
+	anotherHostNode party = "the holder of a token for another host"
+	ownersProxy     party = "a proxy for the owner"
+	adminsProxy     party = "a proxy for an administrator"
+	falseProxy      party = "a user who claims to be the owner's proxy"
+	farProxy        party = "a proxy that calls from another host than its own"
+	scraper         party = "the holder of a token for metrics"
 )
 
-var unauthenticated = []party{nobody, anotherCluster, expired}
+var unauthenticated = []party{nobody, anotherCluster, expired, revoked}
 
 const sceneUpload = "an uploaded file"
 
@@ -71,6 +78,8 @@ func sceneConf(t *testing.T) string {
 		"hadoop.user.group.static.mapping.overrides": "vera=readers;max=writers;ada=admins",
 		"yarn.admin.acl": " admins",
 		"yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "50",
+		"hadoop.proxyuser.oozie.users":                            "olga", "hadoop.proxyuser.oozie.groups": "admins", "hadoop.proxyuser.oozie.hosts": "127.0.0.0/8",
+		"hadoop.proxyuser.hue.users": "*", "hadoop.proxyuser.hue.hosts": "127.0.0.2, 127.1.0.0/16",
 		root + "queues": "default,second", root + "acl_administer_queue": "quinn",
 		root + "default.capacity": "50", root + "second.capacity": "50",
 		root + "default.user-limit-factor": "2",
@@ -106,19 +115,27 @@ func newScene(t *testing.T) *scene {
 	lapsed := userClaims("ada")
 	lapsed.ExpiresMs = 1
 	s.credentials = map[party]rpc.Credentials{
-		nobody:         {User: owner()}, // A name alone counts for nothing.
-		anotherCluster: {Token: auth.NewKey().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: "ada", Admin: true})},
-		expired:        s.sign(lapsed),
-		anotherUser:    s.sign(userClaims("sam")),
-		appOwner:       s.sign(userClaims("olga")),
-		viewGroup:      s.sign(userClaims("vera")),
-		modifyGroup:    s.sign(userClaims("max")),
-		queueAdmin:     s.sign(userClaims("quinn")),
-		listedAdmin:    s.sign(userClaims("ada")),
-		tokenAdmin:     {Token: s.manager.AdminToken()},
-		anyNode:        {Token: s.manager.NodeToken()},
-		scraper:        s.sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_METRICS}),
+		nobody:          {User: owner()}, // A name alone counts for nothing.
+		anotherCluster:  {Token: auth.NewKey().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: "ada", Admin: true})},
+		expired:         s.sign(lapsed),
+		anotherUser:     s.sign(userClaims("sam")),
+		appOwner:        s.sign(userClaims("olga")),
+		viewGroup:       s.sign(userClaims("vera")),
+		modifyGroup:     s.sign(userClaims("max")),
+		queueAdmin:      s.sign(userClaims("quinn")),
+		listedAdmin:     s.sign(userClaims("ada")),
+		tokenAdmin:      {Token: s.manager.AdminToken()},
+		anyNode:         {Token: s.manager.NodeToken()},
+		hostNode:        s.sign(hostClaims("127.0.0.1")),
+		anotherHostNode: s.sign(hostClaims("127.0.0.2")),
+		revoked:         s.sign(userClaims("ada")),
+		ownersProxy:     s.proxy("oozie", "olga"),
+		adminsProxy:     s.proxy("oozie", "ada"),
+		falseProxy:      s.proxy("sam", "olga"),
+		farProxy:        s.proxy("hue", "olga"),
+		scraper:         s.sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_METRICS}),
 	}
+	s.revoke(&api.TokenSet{Which: &api.TokenSet_TokenId{TokenId: auth.TokenID(s.credentials[revoked].Token)}})
 	require.NoError(t, s.call(appOwner, "PUT /files/{digest}", route{}))
 	s.reset()
 	return s
@@ -138,7 +155,27 @@ func userClaims(name string) *api.Claims {
 func (s *scene) sign(claims *api.Claims) rpc.Credentials {
 	key, err := auth.ReadKey(filepath.Join(s.options.DataDir, "cluster.key"))
 	require.NoError(s.t, err)
-	return rpc.Credentials{Token: key.Sign(claims)}
+	return rpc.Credentials{Token: key.Issue(claims, time.Now())}
+}
+
+func hostClaims(host string) *api.Claims {
+	return &api.Claims{Kind: api.TokenKind_TOKEN_KIND_NODE, Subject: host}
+}
+
+func (s *scene) proxy(user, proxyFor string) rpc.Credentials {
+	return rpc.Credentials{Token: s.sign(userClaims(user)).Token, ProxyFor: proxyFor}
+}
+
+func userTokens(name string) *api.TokenSet {
+	return &api.TokenSet{Which: &api.TokenSet_User{User: name}}
+}
+
+func (s *scene) access() apiconnect.AccessServiceClient {
+	return rpc.Dial(s.peer(tokenAdmin), apiconnect.NewAccessServiceClient)
+}
+
+func (s *scene) revoke(tokens *api.TokenSet) {
+	mustCall(s, s.access().RevokeTokens, &api.RevokeTokensRequest{Tokens: tokens})
 }
 
 // reset makes what a call may have used up.

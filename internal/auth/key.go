@@ -1,21 +1,22 @@
-// Package auth holds the cluster key and what is made with it: signed tokens, the keys of nodes,
+// Package auth holds the cluster's keys and what is made with them: signed tokens, the keys of nodes,
 // and the seal on secrets in the log. A node's key verifies that node's tokens and opens nothing else.
 package auth
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
-const keyBytes = 32
+const (
+	keyBytes      = 32
+	byteOrderMark = "\uFEFF"
+)
 
 // Key is the cluster key, or a node's.
 type Key []byte
@@ -27,30 +28,7 @@ func NewKey() Key {
 	return key
 }
 
-// ReadKey reads a file of 64 hexadecimal digits.
-func ReadKey(path string) (Key, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading the cluster key: %w", err)
-	}
-	key, err := hex.DecodeString(string(trimSaved(content)))
-	if err != nil || len(key) != keyBytes {
-		return nil, fmt.Errorf("%s is not a cluster key, which is %d hexadecimal digits; restore the file from a backup", path, 2*keyBytes)
-	}
-	return key, nil
-}
-
-// ReadOrCreateKey reads a key file, and writes a new key there if there is none.
-func ReadOrCreateKey(path string) (Key, error) {
-	key, err := ReadKey(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return key, err
-	}
-	key = NewKey()
-	return key, WriteSecret(path, hex.EncodeToString(key))
-}
-
-// WriteSecret replaces a file with one line that only its owner can read, durably and at once.
+// WriteSecret replaces a file with text that only its owner can read, durably and at once.
 func WriteSecret(path, line string) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".secret-*")
 	if err != nil {
@@ -58,6 +36,7 @@ func WriteSecret(path, line string) error {
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	_, err = file.WriteString(line + "\n")
+	keepOwner(file, path)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
@@ -71,9 +50,13 @@ func WriteSecret(path, line string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// trimSaved drops what an editor adds around one line.
-func trimSaved(content []byte) []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\uFEFF")))
+// keepOwner stops a file that root replaces from becoming unreadable to the manager.
+func keepOwner(file *os.File, replaced string) {
+	if info, err := os.Stat(replaced); err == nil {
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			_ = file.Chown(int(stat.Uid), int(stat.Gid)) // Only root may, and only root needs to.
+		}
+	}
 }
 
 // ID names the key in the log without giving it away.

@@ -32,7 +32,7 @@ const (
 // Source is a cluster to copy.
 type Source struct {
 	Log eventlog.Store
-	// KeyFile holds the cluster key. Empty leaves the key out.
+	// KeyFile holds the cluster's keys. Empty leaves them out.
 	KeyFile string
 	// Uploads may be nil, which leaves them out.
 	Uploads Uploads
@@ -90,15 +90,21 @@ func Save(ctx context.Context, source Source, dir string, progress Progress) (Re
 	if note != nil && note.KeyID != result.KeyID {
 		return result, fmt.Errorf("%s is the backup of another cluster; name a new folder", dir)
 	}
-	key, err := readKey(filepath.Join(dir, keyName), result.KeyID)
-	if err != nil {
-		if key, err = readKey(source.KeyFile, result.KeyID); err != nil {
-			return result, err
-		}
-	}
 	head, err := eventlog.Head(ctx, source.Log)
 	if err != nil {
 		return result, err
+	}
+	// Before any commit is copied, or a backup that was whole could be left with a log that it cannot open.
+	rotated, err := rotations(ctx, source.Log, note, head.Slot)
+	if err != nil {
+		return result, err
+	}
+	keyIDs := append([]string{result.KeyID}, rotated...)
+	keys, err := readKeys(filepath.Join(dir, keyName), keyIDs...)
+	if err != nil {
+		if keys, err = readKeys(source.KeyFile, keyIDs...); err != nil {
+			return result, err
+		}
 	}
 	if note == nil {
 		if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
@@ -117,11 +123,12 @@ func Save(ctx context.Context, source Source, dir string, progress Progress) (Re
 		return result, err
 	}
 	// After the log: a file is uploaded before the submission that names it.
-	if err := result.copyFiles(ctx, key, filepath.Join(dir, keyName), source.Uploads, filepath.Join(dir, storeName)); err != nil {
+	if err := result.copyFiles(ctx, keys, keyIDs, filepath.Join(dir, keyName), source.Uploads, filepath.Join(dir, storeName)); err != nil {
 		return result, err
 	}
 	return result, writeNote(dir, backupName, backupNote{
 		Version: noteVersion, KeyID: result.KeyID, Slot: result.Head.Slot, Hash: result.Head.Hash.String(), Time: audit.UTC(result.Head.TimeMs),
+		RotatedKeyIDs: rotated,
 	})
 }
 
@@ -137,17 +144,9 @@ func (r *Result) copyLog(ctx context.Context, from, to eventlog.Store, through e
 	return nil
 }
 
-func (r *Result) copyFiles(ctx context.Context, key auth.Key, keyFile string, uploads Uploads, store string) (err error) {
-	if key != nil {
-		if _, err := readKey(keyFile, r.KeyID); err != nil {
-			if err := auth.WriteSecret(keyFile, fmt.Sprintf("%x", []byte(key))); err != nil {
-				return err
-			}
-		}
-	}
-	_, err = readKey(keyFile, r.KeyID)
-	if r.HasKey = err == nil; uploads == nil {
-		return nil
+func (r *Result) copyFiles(ctx context.Context, keys auth.Keys, keyIDs []string, keyFile string, uploads Uploads, store string) (err error) {
+	if r.HasKey, err = addKeys(keyFile, keys, keyIDs); err != nil || uploads == nil {
+		return err
 	}
 	r.Uploads, r.BadUploads, err = copyUploads(ctx, uploads, store)
 	return err
@@ -170,21 +169,4 @@ func keyIDOf(ctx context.Context, log eventlog.Store) (string, error) {
 		return "", fmt.Errorf("%s does not begin with the creation of a cluster; check it with `clew audit verify`", log)
 	}
 	return batch.GetEvents()[0].GetClusterCreated().GetKeyId(), nil
-}
-
-// readKey returns the key with an id, or nil if no file is named.
-func readKey(path, id string) (auth.Key, error) {
-	if path == "" {
-		return nil, nil
-	}
-	key, err := auth.ReadKey(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("there is no %s", path)
-	} else if err == nil && key.ID() != id {
-		err = fmt.Errorf("%s holds %s", path, key)
-	}
-	if err != nil {
-		return nil, &KeyError{ID: id, Err: err}
-	}
-	return key, nil
 }

@@ -28,6 +28,8 @@ type backupNote struct {
 	Slot    eventlog.Slot `json:"slot,omitempty"`
 	Hash    string        `json:"hash,omitempty"`
 	Time    string        `json:"time,omitempty"`
+	// RotatedKeyIDs are the keys after the first, through Slot.
+	RotatedKeyIDs []string `json:"rotatedKeyIds,omitempty"`
 }
 
 // movedNote says that a data folder's log is in Kafka, or on its way there.

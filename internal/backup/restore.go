@@ -60,7 +60,7 @@ func Salvage(ctx context.Context, source Source, target Target, progress Progres
 	} else if err != nil {
 		return Result{}, nil, err
 	}
-	if _, err := readKey(source.KeyFile, keyID); err != nil {
+	if _, err := readKeys(source.KeyFile, keyID); err != nil {
 		return Result{}, nil, err
 	}
 	if err := target.check(ctx, keyID); err != nil {

@@ -60,7 +60,7 @@ func (t Target) check(ctx context.Context, keyID string) error {
 	if entries, _ := os.ReadDir(filepath.Join(t.Data, logName)); len(entries) > 0 && !retired {
 		return fmt.Errorf("%s already has a log, and clew overwrites none; name an empty folder, or move %s aside", t.Data, filepath.Join(t.Data, logName))
 	}
-	if _, err := readKey(t.keyFile(), keyID); err != nil && exists(t.keyFile()) {
+	if _, err := readKeys(t.keyFile(), keyID); err != nil && exists(t.keyFile()) {
 		return fmt.Errorf("%s is not this cluster's key, and clew overwrites none; name an empty folder, or move the file aside", t.keyFile())
 	}
 	if t.Kafka != nil {
@@ -98,14 +98,18 @@ func (t Target) checkTopic(ctx context.Context) error {
 // can start on half a cluster.
 func (t Target) install(ctx context.Context, source Source, report audit.Report, progress Progress) (Result, error) {
 	result := Result{KeyID: report.State.Cluster.GetKeyId()}
-	key, err := readKey(source.KeyFile, result.KeyID)
+	var keyIDs []string
+	for _, key := range report.State.Keys() {
+		keyIDs = append(keyIDs, key.GetId())
+	}
+	keys, err := readKeys(source.KeyFile, result.KeyID) // A later one that is missing shows in HasKey.
 	if err != nil {
 		return result, err
 	}
 	if err := os.MkdirAll(t.Data, 0o700); err != nil {
 		return result, err
 	}
-	if err := result.copyFiles(ctx, key, t.keyFile(), source.Uploads, t.store()); err != nil {
+	if err := result.copyFiles(ctx, keys, keyIDs, t.keyFile(), source.Uploads, t.store()); err != nil {
 		return result, err
 	}
 	fill := t.fillEmbedded

@@ -105,7 +105,7 @@ func printCopy(command *cobra.Command, asJSON bool, title string, result backup.
 	key := result.KeyID
 	if !result.HasKey {
 		key += ", NOT included"
-		warn(command, "the copy lacks the cluster key, and no manager starts on it without key %s; keep that safe by other means", result.KeyID)
+		warn(command, "the copy lacks the cluster key, and no manager starts on it without key %s and all that replaced it; keep them safe by other means", result.KeyID)
 	}
 	if asJSON {
 		return render.JSONLine(command.OutOrStdout(), copyJSON{

@@ -43,7 +43,7 @@ func addConnectionFlags(command *cobra.Command) *connection {
 }
 
 func (c *connection) options() (client.Options, error) {
-	options := client.Options{Managers: splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM"), defaultManager)), User: userName()}
+	options := client.Options{Managers: splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM"), defaultManager)), User: userName(), ProxyFor: os.Getenv("HADOOP_PROXY_USER")}
 	var err error
 	if file := cmp.Or(c.tokenFile, os.Getenv("CLEW_TOKEN_FILE")); file != "" {
 		options.Token, err = auth.ReadToken(file)

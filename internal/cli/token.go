@@ -3,50 +3,53 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/auth"
+	"github.com/clew/clew/internal/cli/render"
 	"github.com/clew/clew/internal/cli/when"
-	"github.com/clew/clew/internal/text"
-)
-
-const (
-	clusterKeyName = "cluster.key"
-	maxUserBytes   = 256
 )
 
 func newTokenCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "token",
-		Short:   "Sign a token for a user, a node or Prometheus, with the cluster key",
-		Example: "  (umask 077; clew token --user etl --lifetime 30d > etl.token)\n  clew token --node --key-file /etc/clew/cluster.key",
+		Short:   "Sign a token for a user, a node or Prometheus, with the cluster key; or revoke one",
+		Example: "  (umask 077; clew token --user etl --lifetime 30d > etl.token)\n  clew token --node --host worker7 --key-file /etc/clew/cluster.key",
 		Args:    noArguments,
 	}
 	flags := command.Flags()
 	user := flags.String("user", "", "the user's `NAME`")
 	admin := flags.Bool("admin", false, "make the user an administrator")
 	node := flags.Bool("node", false, "sign a token with which node managers join")
+	host := flags.String("host", "", "with --node, only for nodes whose id has this `HOST` (default any)")
 	metrics := flags.Bool("metrics", false, "sign a token that reads /metrics and nothing else")
 	lifetime := flags.String("lifetime", "", "let it expire after this `TIME`, such as 12h or 30d (default never)")
-	data := flags.String("data", "", "the manager's data `DIR`, which holds the key (default that of clew up)")
-	keyFile := flags.String("key-file", "", "the cluster key's `FILE`")
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	source := addKeyFlags(command)
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		claims := &api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: *user, Admin: *admin}
 		switch {
 		case (*node || *metrics) == (*user != ""), *node && *metrics, *admin && *user == "":
 			return errors.New("give --user NAME, with or without --admin, or give --node or --metrics")
+		case flags.Changed("host") && !*node:
+			return errors.New("--host goes only with --node")
 		case *node:
-			claims.Kind = api.TokenKind_TOKEN_KIND_NODE
+			if claims.Kind = api.TokenKind_TOKEN_KIND_NODE; flags.Changed("host") {
+				claims.Subject, err = auth.ParseHost(*host)
+			}
 		case *metrics:
 			claims.Kind = api.TokenKind_TOKEN_KIND_METRICS
-		case len(*user) > maxUserBytes || text.Line(*user) != *user || strings.ContainsAny(*user, " ,"):
-			return fmt.Errorf("%.100q is not a user's name, which has at most %d bytes and no blank, comma or control character", *user, maxUserBytes)
+		case strings.ContainsAny(*user, " ,"):
+			return fmt.Errorf("%.100q is not a user's name, which has no blank or comma", *user)
+		default:
+			err = auth.CheckUser(*user)
+		}
+		if err != nil {
+			return err
 		}
 		if flags.Changed("lifetime") {
 			length, err := when.Duration(*lifetime)
@@ -55,21 +58,91 @@ func newTokenCommand() *cobra.Command {
 			}
 			claims.ExpiresMs = time.Now().Add(length).UnixMilli()
 		}
-		path := *keyFile
-		if path == "" {
-			dir, err := dataDir(*data)
+		keys, _, err := source.read()
+		if err != nil {
+			return err
+		}
+		return write(command, keys.Newest().Issue(claims, time.Now())+"\n")
+	}
+	command.AddCommand(newTokenShowCommand(), newTokenRevokeCommand(), newTokenRevokedCommand())
+	return command
+}
+
+func newTokenShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "show FILE",
+		Short:   "Print a token's id and what it claims, without checking it",
+		Example: "  clew token show etl.token",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give one file, as in `clew token show etl.token`")
+			}
+			id, claims, err := inspectToken(args[0])
 			if err != nil {
 				return err
 			}
-			path = filepath.Join(dir, clusterKeyName)
-		}
-		key, err := auth.ReadKey(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("there is no cluster key at %s; give the manager's --data or --key-file", path)
-		} else if err != nil {
-			return err
-		}
-		return write(command, key.Sign(claims)+"\n")
+			return write(command, render.Token(id, claims))
+		},
 	}
+}
+
+func inspectToken(path string) (id string, claims *api.Claims, err error) {
+	token, err := auth.ReadToken(path)
+	if err == nil {
+		claims, err = auth.ClaimsOf(token)
+	}
+	return auth.TokenID(token), claims, err
+}
+
+func newTokenRevokeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "revoke",
+		Short:   "Take back one token, or all that a user or a host has been issued so far",
+		Long:    "Calls that are open with those tokens end. Applications that were submitted with them go on.",
+		Example: "  clew token revoke --file leaked.token\n  clew token revoke --user etl --reason \"laptop lost\"\n  clew token revoke --host worker7",
+		Args:    noArguments,
+	}
+	flags := command.Flags()
+	file := flags.String("file", "", "the token in this `FILE`")
+	id := flags.String("id", "", "the token with this `ID`, from clew token show")
+	user := flags.String("user", "", "the tokens of the user with this `NAME`")
+	host := flags.String("host", "", "the tokens that were signed with --node and this `HOST`")
+	reason := flags.String("reason", "", "`WORDS` for the log")
+	connection := addConnectionFlags(command)
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		var chosen []*api.TokenSet
+		choose := func(flag string, set *api.TokenSet) {
+			if flags.Changed(flag) {
+				chosen = append(chosen, set)
+			}
+		}
+		var inFile string
+		if flags.Changed("file") {
+			if inFile, _, err = inspectToken(*file); err != nil {
+				return err
+			}
+		}
+		choose("file", &api.TokenSet{Which: &api.TokenSet_TokenId{TokenId: inFile}})
+		choose("id", &api.TokenSet{Which: &api.TokenSet_TokenId{TokenId: *id}})
+		choose("user", &api.TokenSet{Which: &api.TokenSet_User{User: *user}})
+		choose("host", &api.TokenSet{Which: &api.TokenSet_Host{Host: *host}})
+		if len(chosen) != 1 {
+			return errors.New("give one of --file, --id, --user and --host")
+		}
+		return connection.with(func(manager *client.Client) error {
+			if _, err := manager.RevokeTokens(command.Context(), &api.RevokeTokensRequest{Tokens: chosen[0], Reason: *reason}); err != nil {
+				return err
+			}
+			return write(command, "Revoked "+render.Tokens(chosen[0])+".\n")
+		})
+	}
+	return command
+}
+
+func newTokenRevokedCommand() *cobra.Command {
+	command := &cobra.Command{Use: "revoked", Short: "List the revocations in force", Example: "  clew token revoked", Args: noArguments}
+	showAccess(command, func(response *api.GetAccessResponse) string {
+		return render.Revocations(response.GetAccess().GetRevocations())
+	})
 	return command
 }

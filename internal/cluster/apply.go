@@ -114,6 +114,13 @@ func (s *State) apply(event *api.Event) error {
 		s.Cluster.NodeLists = body.NodeListsChanged.GetLists()
 		return nil
 
+	case *api.Event_TokensRevoked:
+		return s.revokeTokens(at, body.TokensRevoked)
+	case *api.Event_KeyRotated:
+		return s.rotateKey(at, body.KeyRotated)
+	case *api.Event_KeysRetired:
+		return s.retireKeys(at, body.KeysRetired)
+
 	case *api.Event_ClusterCreated:
 		return s.createCluster(body.ClusterCreated)
 	case *api.Event_LeaderElected:

@@ -23,6 +23,7 @@ var kindsByLevel = [FeatureLevel + 1][]EventKind{
 		"log_restored", "traces_exported",
 	},
 	2: {
+		"tokens_revoked", "key_rotated", "keys_retired",
 		"feature_level_raised", "leader_resigned",
 		"node_health_changed", "node_lists_changed", "node_decommissioning", "node_recommissioned",
 	},

@@ -55,6 +55,7 @@ func (r *reader) chooseScheduler() scheduler {
 func (r *reader) readCluster(kind scheduler) {
 	c := r.cluster
 	r.readSecurity()
+	r.readProxyUsers()
 	r.readLiveness()
 	r.readLabels()
 	r.readResourceTypes()

@@ -34,7 +34,7 @@ var ignoredKeys = []struct {
 	{[]string{"intra-queue-preemption"}, "clew does not preempt within a Capacity queue"},
 	{[]string{rm + "max-completed-applications", "yarn.timeline-service."}, "clew keeps all history, from its log"},
 	{[]string{"yarn.app.mapreduce.", "yarn.application.classpath", "yarn.client."}, "this is for clients and masters, which read it themselves"},
-	{[]string{"hadoop.proxyuser."}, "clew has no proxy users"},
+	{[]string{"hadoop.proxyuser."}, "a proxy user has only .users, .groups and .hosts"},
 }
 
 // reportedPrefixes are those of the keys that an operator would expect clew to obey.

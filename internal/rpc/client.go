@@ -15,6 +15,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/text"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 type Credentials struct {
 	Token string
 	User  string
+	// ProxyFor is the user for whom the caller acts, if not for itself.
+	ProxyFor string
 }
 
 // Peer sends requests, with credentials, to whichever of a list of servers answers. After a server
@@ -50,6 +53,11 @@ func NewPeer(addresses []string, credentials Credentials) (*Peer, error) {
 		}}).DialContext,
 		TLSHandshakeTimeout: 5 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
 	}}
+	for _, name := range []string{credentials.User, credentials.ProxyFor} {
+		if text.Line(name) != name { // No request could carry it, which would look like a server that is away.
+			return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%.100q is not a user's name, which is printable text; check HADOOP_USER_NAME and HADOOP_PROXY_USER", name)
+		}
+	}
 	for _, address := range addresses {
 		address = strings.TrimSpace(address)
 		if !strings.Contains(address, "://") {
@@ -82,6 +90,9 @@ func (p *Peer) Do(request *http.Request) (*http.Response, error) {
 	}
 	if p.credentials.User != "" {
 		request.Header.Set(UserHeader, p.credentials.User)
+	}
+	if p.credentials.ProxyFor != "" {
+		request.Header.Set(ProxyHeader, p.credentials.ProxyFor)
 	}
 	var response *http.Response
 	var err error

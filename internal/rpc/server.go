@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+
+	"github.com/clew/clew/api"
 )
 
 // MaxRequestBytes bounds a request. It is far above any message that is accepted, so that an
@@ -22,6 +24,9 @@ const MaxUploadBytes = 4 << 30
 
 // UserHeader carries the caller's name under simple authentication.
 const UserHeader = "Clew-User"
+
+// ProxyHeader carries the name of the user for whom the caller acts.
+const ProxyHeader = "Clew-Proxy-For"
 
 // compressFromBytes keeps everyday messages away from gzip, which costs more than it saves on them.
 const compressFromBytes = 1 << 20
@@ -37,16 +42,26 @@ type wireErrors struct{}
 func (wireErrors) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
-		return response, ToWire(err)
+		return response, ToWire(withCause(ctx, err))
 	}
 }
 
 func (wireErrors) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error { return ToWire(next(ctx, conn)) }
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		return ToWire(withCause(ctx, next(ctx, conn)))
+	}
 }
 
 func (wireErrors) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return next
+}
+
+// withCause replaces the error of a call that the server itself ended, by the *api.Error that it gave as the cause.
+func withCause(ctx context.Context, err error) error {
+	if cause, ok := errors.AsType[*api.Error](context.Cause(ctx)); ok && err != nil {
+		return cause
+	}
+	return err
 }
 
 // Bearer returns the token of a request, or "".

@@ -34,6 +34,9 @@ func EventLine(slot uint64, event *api.Event) string {
 		actor += ":" + name
 	}
 	line.add("by", actor)
+	if proxy := event.GetActor().GetProxy(); proxy != "" {
+		line.add("proxy", proxy)
+	}
 	if cause := event.GetCause(); cause > api.Cause_CAUSE_REQUEST {
 		line.add("cause", strings.ToLower(Enum(cause)))
 	}

@@ -9,7 +9,7 @@ import (
 type User = scheduler.User
 
 func userActor(user User) *api.Actor {
-	return &api.Actor{Kind: api.ActorKind_ACTOR_KIND_USER, Name: user.Name}
+	return &api.Actor{Kind: api.ActorKind_ACTOR_KIND_USER, Name: user.Name, Proxy: user.Proxy}
 }
 
 // Administers reports whether a user may do anything in the cluster.

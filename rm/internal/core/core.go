@@ -18,8 +18,10 @@ import (
 
 // Options describe a new leader.
 type Options struct {
-	Key    auth.Key
-	Leader *api.Leader
+	// Key is the log's first. Keyring has the others, and may be nil if the key is never rotated.
+	Key     auth.Key
+	Keyring *auth.Keyring
+	Leader  *api.Leader
 	// Config replaces the state's. Nil keeps it, and the first leader must give one.
 	Config *api.Config
 	// NodeLists replace the state's, and gracefully, since a manager's start must end no container. Nil keeps them.
@@ -36,6 +38,7 @@ type Core struct {
 	state     *cluster.State
 	scheduler *scheduler.Scheduler
 	key       auth.Key
+	keyring   *auth.Keyring
 	now       int64
 
 	batch    batch
@@ -54,7 +57,7 @@ var managerActor = &api.Actor{Kind: api.ActorKind_ACTOR_KIND_MANAGER}
 // Lead takes over a state that holds the whole log. Its first events claim the leadership.
 func Lead(state *cluster.State, options Options, nowMs int64) *Core {
 	c := &Core{
-		state: state, key: options.Key, now: max(nowMs, state.Cluster.GetTimeMs()),
+		state: state, key: options.Key, keyring: options.Keyring, now: max(nowMs, state.Cluster.GetTimeMs()),
 		batch:    batch{slot: state.Cluster.GetSlot(), snapshotBytes: options.SnapshotBytes, grownBytes: options.GrownBytes},
 		liveness: newLiveness(), strays: map[cluster.AppID]phase{}, oldestIssued: state.NextAppID().Sequence,
 	}

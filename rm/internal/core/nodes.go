@@ -69,7 +69,7 @@ func (c *Core) RegisterNode(request *api.RegisterNodeRequest) (*api.RegisterNode
 	node := c.state.Nodes[id]
 	c.noteHealth(node, request.GetUnhealthy())
 	response := &api.RegisterNodeResponse{
-		NodeKey: c.key.ForNode(string(id)), Generation: node.Record.GetGeneration(), RegisteredMs: node.Record.GetRegisteredMs(),
+		NodeKey: c.keyNamed(spec.GetKeyId()).ForNode(string(id)), Generation: node.Record.GetGeneration(), RegisteredMs: node.Record.GetRegisteredMs(),
 		HeartbeatMs: c.heartbeatMs(), ClusterTimestampMs: c.state.Cluster.GetTimestampMs(),
 	}
 	for _, idText := range request.GetContainerIds() {

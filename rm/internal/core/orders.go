@@ -31,6 +31,9 @@ func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, er
 		}
 		return nil, err
 	}
+	if err := c.checkNodeKey(node); err != nil {
+		return nil, err
+	}
 	response := &api.HeartbeatResponse{HeartbeatMs: c.heartbeatMs()}
 	after := request.GetAfterOrder()
 	if after >= node.Record.GetLastOrder() {
@@ -59,7 +62,7 @@ func (c *Core) containerOrder(container *cluster.Container) *api.Order {
 			ContainerId: record.GetId(), Stop: record.GetStop(), ExpiresMs: record.GetExpiresMs(),
 		}}}
 	}
-	spec, err := c.key.Unseal(app.Launch, app.Record.GetId())
+	spec, err := c.keyNamed(app.Launch.GetKeyId()).Unseal(app.Launch, app.Record.GetId())
 	if err != nil {
 		panic(err) // The key was checked against the log at start.
 	}

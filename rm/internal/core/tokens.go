@@ -9,12 +9,13 @@ import (
 
 // masterToken never expires: it opens nothing once its attempt has ended.
 func (c *Core) masterToken(attempt cluster.AttemptID) string {
-	return c.key.Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
+	return c.liveKeys().Newest().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
 }
 
+// grantToken is signed under every live key, as the node may change from one to another before the launch.
 func (c *Core) grantToken(container *cluster.Container) string {
 	record := container.Record
-	return c.key.ForNode(record.GetNodeId()).Sign(&api.Claims{
+	return c.liveKeys().ForNode(record.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_GRANT, Subject: record.GetId(), ExpiresMs: record.GetExpiresMs(),
 		User: container.App.Record.GetUser(), Resource: record.GetResource(), Generation: container.Node.Record.GetGeneration(),
 		MemoryOnly: c.state.Config.GetMemoryOnly(), Traceparent: container.Traceparent(),
@@ -28,7 +29,7 @@ func (c *Core) withTokens(app *cluster.App, stored *api.Grant) *api.Grant {
 	if node := c.state.Nodes[cluster.NodeID(grant.GetNodeId())]; node != nil {
 		grant.NodeUrl = node.Record.GetSpec().GetUrl()
 	}
-	grant.NodeToken = c.key.ForNode(grant.GetNodeId()).Sign(&api.Claims{
+	grant.NodeToken = c.liveKeys().ForNode(grant.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_MASTER_AT_NODE, Subject: app.Attempt().GetId(),
 	})
 	if id, _ := cluster.ParseContainerID(grant.GetContainerId()); c.state.Containers[id] != nil {

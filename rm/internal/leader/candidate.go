@@ -42,8 +42,10 @@ const (
 type Options struct {
 	Log eventlog.Store
 	// Load returns a private state, and its position, at or near the end of the log.
-	Load   func(context.Context) (*cluster.State, eventlog.Position, error)
+	Load func(context.Context) (*cluster.State, eventlog.Position, error)
+	// Key is the log's first. Guard has the others, and hears of each committed change of access. It may be nil.
 	Key    auth.Key
+	Guard  *auth.Guard
 	Self   *api.Leader
 	Config *api.Config
 	// NodeLists are those of the manager's files, or nil if they cannot be read.
@@ -173,6 +175,9 @@ func (c *Candidate) follow(ctx context.Context, state *cluster.State, from event
 				return from, fmt.Errorf("the log is sealed with key %s, and this manager has %s; give it the cluster's key with --key-file", id, c.options.Key)
 			}
 			c.level.Store(state.Cluster.GetFeatureLevel())
+			if err := c.followAccess(state); err != nil {
+				return from, err
+			}
 			if caughtUp = true; quietSince.IsZero() {
 				quietSince = time.Now()
 			}
@@ -230,7 +235,7 @@ func (c *Candidate) standBy(leader *api.Leader) {
 
 func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlog.Position) error {
 	options := core.Options{
-		Key: c.options.Key, Leader: c.options.Self,
+		Key: c.options.Key, Keyring: c.keyring(), Leader: c.options.Self,
 		SnapshotBytes: cmp.Or(c.options.SnapshotBytes, snapshotBytes), GrownBytes: int64(head.Slot-head.Snapshot) * typicalCommitBytes,
 	}
 	// A start takes its files as YARN's does. A takeover does not, or a standby's old files would undo a refresh.

@@ -51,6 +51,7 @@ type Term struct {
 
 	postedThrough uint64
 	postedConfig  *api.Config
+	postedAccess  *api.Access
 	postedLevel   uint32
 }
 
@@ -195,6 +196,7 @@ func (t *Term) handle(cmd *command) {
 		t.core.Settle()
 	}
 	t.running = nil
+	t.postAccess()
 	if t.resigned() && t.durable == t.core.Emitted() {
 		t.candidate.term.Store(nil) // As in land: it resigned with no event.
 	}

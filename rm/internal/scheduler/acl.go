@@ -11,6 +11,7 @@ import (
 type User struct {
 	Name      string
 	Groups    []string // The primary one first.
+	Proxy     string   // The user who calls in this one's name, if any.
 	Admin     bool
 	CheckACLs bool // If false, every list lets everybody in.
 	// NamedAdminsOnly makes "*" in a list of administrators name nobody, as Hadoop's stock files have it there.

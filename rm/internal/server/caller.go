@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os/user"
@@ -11,21 +12,26 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
-	"github.com/clew/clew/internal/text"
 	"github.com/clew/clew/rm/internal/core"
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/scheduler"
 )
 
-const maxUserBytes = 256
+// lastWords is how long a call whose token has ended may still take to send its error.
+const lastWords = 2 * time.Second
 
 // caller is who sent a request. Under simple authentication one who gave no name has no kind.
 type caller struct {
 	kind    api.TokenKind
 	subject string
 	admin   bool
+	// keyID names the key that signed its token. It is empty if a name was believed.
+	keyID string
+	// proxyFor is the user for whom it says that it acts, and remote its address.
+	proxyFor, remote string
 }
 
 type callerKey struct{}
@@ -38,37 +44,51 @@ func callerOf(ctx context.Context) caller {
 func (s *Server) authenticated(next http.Handler) http.Handler {
 	connectErrors := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		who, err := s.authenticate(r.Header)
-		switch {
-		case err == nil:
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
-		case r.Method == http.MethodPost:
+		who, bearer, err := s.authenticate(r)
+		if err != nil && r.Method == http.MethodPost {
 			_ = connectErrors.Write(w, r, rpc.ToWire(err))
-		default:
+			return
+		} else if err != nil {
 			writePlain(w, err)
+			return
 		}
+		ctx, end := context.WithCancelCause(context.WithValue(r.Context(), callerKey{}, who))
+		defer end(nil)
+		if bearer.Claims != nil {
+			defer s.Guard.Watch(bearer, func(why error) {
+				end(why)
+				// For a handler that is copying a body, and looks at no context.
+				control, deadline := http.NewResponseController(w), time.Now().Add(lastWords)
+				_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
+			})()
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 
-func (s *Server) authenticate(header http.Header) (caller, error) {
-	var who caller
-	var err error
-	if token := rpc.Bearer(header); token != "" {
-		var claims *api.Claims
-		claims, err = s.Key.Verify(token, time.Now())
-		who = caller{kind: claims.GetKind(), subject: claims.GetSubject(), admin: claims.GetAdmin()}
+// authenticate returns no bearer if it believes a name instead of a token.
+func (s *Server) authenticate(r *http.Request) (who caller, bearer auth.Bearer, err error) {
+	if token := rpc.Bearer(r.Header); token != "" {
+		bearer, err = s.Guard.Verify(token, time.Now())
+		who = caller{kind: bearer.Claims.GetKind(), subject: bearer.Claims.GetSubject(), admin: bearer.Claims.GetAdmin(), keyID: bearer.KeyID}
 	} else if !s.SimpleAuth {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED,
 			"the manager needs a token; set CLEW_TOKEN_FILE to admin.token in its data folder, or to one from `clew token`")
 	}
-	if name := header.Get(rpc.UserHeader); s.SimpleAuth && name != "" && who.kind != api.TokenKind_TOKEN_KIND_MASTER {
-		who, err = caller{kind: api.TokenKind_TOKEN_KIND_USER, subject: name, admin: name == s.Owner}, nil
+	if name := r.Header.Get(rpc.UserHeader); s.SimpleAuth && name != "" && who.kind != api.TokenKind_TOKEN_KIND_MASTER {
+		who, bearer, err = caller{kind: api.TokenKind_TOKEN_KIND_USER, subject: name, admin: name == s.Owner}, auth.Bearer{}, nil
 	}
-	if name := who.subject; err == nil && who.kind == api.TokenKind_TOKEN_KIND_USER &&
-		(name == "" || len(name) > maxUserBytes || text.Line(name) != name) {
-		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%.100q is not a user's name, which is 1 to %d bytes of printable text", name, maxUserBytes)
+	if err != nil || who.kind != api.TokenKind_TOKEN_KIND_USER {
+		return who, bearer, err
 	}
-	return who, err
+	err = auth.CheckUser(who.subject)
+	if name := r.Header.Get(rpc.ProxyHeader); err == nil && name != "" && name != who.subject {
+		who.proxyFor, who.remote, who.admin, err = name, r.RemoteAddr, false, auth.CheckUser(name)
+	}
+	if err != nil {
+		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%v", err)
+	}
+	return who, bearer, err
 }
 
 func wrongCaller(needed string) error {
@@ -89,11 +109,16 @@ func (s *Server) user(ctx context.Context) (*leader.Term, core.User, error) {
 	if err != nil {
 		return nil, core.User{}, err
 	}
-	config := term.Config()
-	known := core.User{Name: who.subject, Groups: groupsOf(config, who.subject),
+	config, name := term.Config(), cmp.Or(who.proxyFor, who.subject)
+	known := core.User{Name: name, Groups: groupsOf(config, name),
 		CheckACLs: !s.SimpleAuth || config.GetAclsEnabled(), NamedAdminsOnly: !s.SimpleAuth}
-	known.Admin = who.admin || scheduler.AllowsAdmin(config.GetAdminAcl(), known)
-	return term, known, nil
+	if who.proxyFor == "" {
+		known.Admin = who.admin || scheduler.AllowsAdmin(config.GetAdminAcl(), known)
+		return term, known, nil
+	}
+	// A proxy is never the cluster's administrator, or a rule for "*" would hand out the whole cluster.
+	known.Proxy = who.subject
+	return term, known, checkProxy(ctx, config, who, known)
 }
 
 // administrator is user for a call that only administrators may make.

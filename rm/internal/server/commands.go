@@ -37,7 +37,7 @@ func (s clientService) SubmitApplication(ctx context.Context, r *connect.Request
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE,
 			"the manager's projections are more than %d commits behind, so it takes no new work; try again later", maxProjectionLag)
 	}
-	prepared, err := core.Prepare(s.Key, r.Msg)
+	prepared, err := core.Prepare(s.Guard.Current(), r.Msg)
 	if err != nil {
 		return nil, err
 	}

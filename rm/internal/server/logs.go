@@ -40,7 +40,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
 			"the logs of %s are on node %s, which has left the cluster; start its node manager again to read them", id, container.GetNodeId())
 	}
-	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Key.ForNode(container.GetNodeId()).Sign(&api.Claims{
+	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Guard.ForNode(container.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_MANAGER_AT_NODE, ExpiresMs: time.Now().Add(nodeTokenLifetime).UnixMilli(),
 	})})
 	if err != nil {

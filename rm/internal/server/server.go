@@ -29,7 +29,7 @@ type Server struct {
 	Log         eventlog.Store
 	Projections *projections.Projections
 	Uploads     *uploads.Store
-	Key         auth.Key
+	Guard       *auth.Guard
 	// SimpleAuth believes the names that callers give. Owner, who runs the manager, is then an administrator.
 	SimpleAuth bool
 	Owner      string
@@ -50,8 +50,9 @@ func (s *Server) Mux() *rpc.Mux {
 	guarded := func(path string, handler http.Handler) { mux.Handle(path, s.authenticated(handler)) }
 	guarded(apiconnect.NewClientServiceHandler(clientService{s}, options))
 	guarded(apiconnect.NewAdminServiceHandler(adminService{s}, options))
+	guarded(apiconnect.NewAccessServiceHandler(accessService{s}, options))
 	guarded(apiconnect.NewMasterServiceHandler(masterService{s}, options))
-	guarded(apiconnect.NewNodeTrackerServiceHandler(nodeService{s}, options))
+	guarded(apiconnect.NewNodeTrackerServiceHandler(nodeService{s}, options, connect.WithInterceptors(connect.UnaryInterceptorFunc(s.underNodeToken))))
 	guarded("PUT /files/{digest}", plain(s.putFile))
 	guarded("HEAD /files/{digest}", plain(s.headFile))
 	guarded("GET /files/{digest}", plain(s.getFile))
