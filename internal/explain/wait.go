@@ -112,8 +112,15 @@ func full(w *api.Wait) (why, remedy string) {
 	}
 	if w.GetSetting() != "" {
 		change := w.GetSetting() + "=true"
-		if strings.HasPrefix(change, "yarn.scheduler.fair.") {
+		switch key := w.GetSetting(); {
+		case strings.HasPrefix(key, "yarn.scheduler.fair."):
 			change += ", with a preemption time-out in the allocation file,"
+		case strings.HasSuffix(key, ".disable_preemption"):
+			change = key + "=false"
+		case strings.HasSuffix(key, ".allowPreemptionFrom"):
+			change = "setting " + setting(w) + " to true"
+		case strings.HasSuffix(key, ".fairSharePreemptionTimeout"):
+			change = "setting " + setting(w)
 		}
 		return why, fmt.Sprintf("queue %s is below its share, which %s would let it take back", w.GetQueue(), change)
 	}

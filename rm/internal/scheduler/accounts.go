@@ -19,6 +19,9 @@ type pool struct {
 	scale      [cluster.MaxResources]float64
 	kinds      int      // No resource from this place on is counted.
 	unallotted []*quota // Those whose amounts, or whose children's, are out of date.
+
+	exempt      *queue // What exemptHolder found, as of a Run.
+	exemptInRun uint64
 }
 
 // account is the sums of a queue, a user or an application in one pool.

@@ -37,14 +37,50 @@ func (s *Scheduler) setting(a *ask, o obstacle) string {
 	case api.WaitReason_WAIT_REASON_PREEMPTING:
 		return s.byPolicy("yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill", "yarn.scheduler.fair.waitTimeBeforeKill")
 	case api.WaitReason_WAIT_REASON_NODES_FULL:
-		if leaf := a.leaf; !s.config.GetPreemption().GetEnabled() && s.belowItsShare(leaf, a) {
-			return s.byPolicy("yarn.resourcemanager.scheduler.monitor.enable", "yarn.scheduler.fair.preemption")
-		}
-		return ""
+		return s.preemptionSetting(a)
 	default:
 		return ""
 	}
 	return s.byPolicy(s.capacityKey(o.queue.path, capacityKey), s.fairKey(o.queue.path, fairKey))
+}
+
+// preemptionSetting names what keeps a queue that is below its share from taking that back, if anything does.
+func (s *Scheduler) preemptionSetting(a *ask) string {
+	leaf, rule := a.leaf, a.leaf.queue.config.GetPreemption()
+	switch {
+	case !s.belowItsShare(leaf, a):
+		return ""
+	case !s.config.GetPreemption().GetEnabled():
+		return s.byPolicy("yarn.resourcemanager.scheduler.monitor.enable", "yarn.scheduler.fair.preemption")
+	case s.fair() && rule != nil && rule.FairShareTimeoutMs == nil &&
+		(rule.GuaranteeTimeoutMs == nil || s.guaranteeFill(leaf, leaf.used) >= 1):
+		return s.fairKey(leaf.queue.path, "fairSharePreemptionTimeout")
+	}
+	if q := s.exemptHolder(leaf.pool); q != nil {
+		return s.byPolicy(s.capacityKey(q.path, "disable_preemption"), s.fairKey(q.path, "allowPreemptionFrom"))
+	}
+	return ""
+}
+
+// exemptHolder returns a queue whose exemption shields a leaf that is over its share, if all such leaves are exempt.
+func (s *Scheduler) exemptHolder(p *pool) *queue {
+	if p.exemptInRun == s.run {
+		return p.exempt
+	}
+	p.exemptInRun, p.exempt = s.run, nil
+	var holder *queue
+	for q := range p.quotas() {
+		if q.queue.leaf() && p.fill(&q.used, new(s.owed(q))) > 1 {
+			if holder = q.queue; !holder.config.GetPreemption().GetExempt() {
+				return nil
+			}
+		}
+	}
+	for holder != nil && holder.parent != nil && holder.parent.config.GetPreemption().GetExempt() {
+		holder = holder.parent
+	}
+	p.exempt = holder
+	return holder
 }
 
 func (s *Scheduler) belowItsShare(leaf *quota, a *ask) bool {

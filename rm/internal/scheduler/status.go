@@ -16,12 +16,13 @@ func (s *Scheduler) Queues() []*api.QueueStatus {
 	for q := range s.root.tree() {
 		var used, owed, maximum, pending resources
 		for _, in := range q.quotas {
-			if used = used.Add(in.used); in.pool.borrows {
-				continue
-			}
-			owed, pending = owed.Add(s.shownShare(in)), pending.Add(in.pending)
-			if s.labelProblem(q.path, q.config, in.pool.partition.label) == "" {
+			used = used.Add(in.used)
+			mayName := s.labelProblem(q.path, q.config, in.pool.partition.label) == ""
+			if mayName != in.pool.borrows { // A shared label counts once, whether it is named or only borrowed.
 				maximum = maximum.Add(in.maximum)
+			}
+			if !in.pool.borrows {
+				owed, pending = owed.Add(s.shownShare(in)), pending.Add(in.pending)
 			}
 		}
 		all = append(all, &api.QueueStatus{
