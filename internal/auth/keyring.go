@@ -173,5 +173,15 @@ func (r *Keyring) Require(id string) (Key, error) {
 	} else if err == nil {
 		err = fmt.Errorf("%s ends with %s, and lacks that one", r.path, keys.Newest())
 	}
-	return nil, fmt.Errorf("the log is sealed with key %s (%w); copy cluster.key from the manager that leads or led last, or name it with --key-file", id, err)
+	return nil, &MissingKeyError{ID: id, Err: err}
+}
+
+// MissingKeyError means that a manager lacks a key that its log names, and so must stop.
+type MissingKeyError struct {
+	ID  string
+	Err error
+}
+
+func (e *MissingKeyError) Error() string {
+	return fmt.Sprintf("the log is sealed with key %s (%v); copy cluster.key from the manager that leads or led last, or name it with --key-file", e.ID, e.Err)
 }
