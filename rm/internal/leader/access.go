@@ -1,12 +1,17 @@
 package leader
 
 import (
+	"fmt"
+
 	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
 )
 
 // followAccess tells the guard of a committed state. It fails if the state names a key that this manager lacks.
 func (c *Candidate) followAccess(state *cluster.State) error {
+	if id := state.Cluster.GetKeyId(); id != "" && id != c.options.Key.ID() { // Another manager created the log meanwhile.
+		return &auth.MissingKeyError{ID: id, Err: fmt.Errorf("this manager has %s", c.options.Key)}
+	}
 	if c.options.Guard == nil {
 		return nil
 	}

@@ -131,6 +131,7 @@ func (c *Candidate) Run(ctx context.Context) error {
 			err = c.lead(ctx, state, position)
 		}
 		var broken *brokenError
+		var keyless *auth.MissingKeyError
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -146,7 +147,7 @@ func (c *Candidate) Run(ctx context.Context) error {
 			c.options.Logger.Error("dropping what was not committed", "error", broken, "stack", string(broken.stack))
 		case errors.As(err, &broken):
 			return fmt.Errorf("%w\n%s", broken, broken.stack)
-		case !eventlog.Retryable(err):
+		case !eventlog.Retryable(err), errors.As(err, &keyless):
 			return err
 		}
 		if sleep(ctx, c.options.Timing.Tick/4) != nil {
@@ -171,9 +172,6 @@ func (c *Candidate) follow(ctx context.Context, state *cluster.State, from event
 			}
 			continue
 		case errors.Is(err, io.EOF):
-			if id := state.Cluster.GetKeyId(); id != "" && id != c.options.Key.ID() {
-				return from, fmt.Errorf("the log is sealed with key %s, and this manager has %s; give it the cluster's key with --key-file", id, c.options.Key)
-			}
 			c.level.Store(state.Cluster.GetFeatureLevel())
 			if err := c.followAccess(state); err != nil {
 				return from, err
