@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/clew/clew/api"
 )
@@ -14,6 +17,9 @@ import (
 // The index has a summary of about 30 bytes for each closed application, in pages by sequence number.
 // Any combination of filters is one pass over it. Names are hashed, so a match must be confirmed by the record.
 const appsPerIndexPage = 1024
+
+// maxPagesAtOnce bounds the work that a list does past its last match.
+const maxPagesAtOnce = 64
 
 // Where each field of a summary begins. The hashes of its tags run to its end. An expired id has an empty one.
 const (
@@ -150,6 +156,23 @@ type indexView struct {
 	open      map[int64][]int32    // By page: those that have no summary yet.
 	skipped   []*api.SequenceRange // Never issued, so in no page.
 	unflushed map[int64][]entry
+}
+
+// scan returns the candidates of some pages, from the newest down, and reads them on every core.
+func (v *indexView) scan(newest, pages int64, f *filter) ([]int32, error) {
+	found := make([][]int32, pages)
+	var group errgroup.Group
+	readers := min(pages, int64(runtime.GOMAXPROCS(0)))
+	for reader := range readers {
+		group.Go(func() (err error) {
+			for i := reader; i < pages && err == nil; i += readers {
+				found[i], err = v.candidates(newest-i, f)
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(found...), err
 }
 
 // candidates returns the closed applications of a page that may match, newest first.

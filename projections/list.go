@@ -95,8 +95,9 @@ func listLive(state *cluster.State, filter *filter, newest int32, count int, now
 }
 
 func (p *Projections) listClosed(index *indexView, filter *filter, newest cluster.AppID, count int, nowMs int64) (found []listed, _ error) {
-	for page := indexPageOf(newest.Sequence); page >= 0; page-- {
-		candidates, err := index.candidates(page, filter)
+	// Most lists are filled from the newest page. One that is not reads ever more pages at a time.
+	for page, pages := indexPageOf(newest.Sequence), int64(1); page >= 0; page, pages = page-pages, min(2*pages, maxPagesAtOnce) {
+		candidates, err := index.scan(page, min(pages, page+1), filter)
 		if err != nil {
 			return nil, p.unreadable(index.store, err)
 		}
