@@ -857,7 +857,9 @@ type NodeReport struct {
 	// 0 if this manager has not heard from it.
 	LastHeardMs int64 `protobuf:"varint,4,opt,name=last_heard_ms,json=lastHeardMs,proto3" json:"last_heard_ms,omitempty"`
 	// How long ago that was, by the manager's clock.
-	SilentMs      int64 `protobuf:"varint,5,opt,name=silent_ms,json=silentMs,proto3" json:"silent_ms,omitempty"`
+	SilentMs int64 `protobuf:"varint,5,opt,name=silent_ms,json=silentMs,proto3" json:"silent_ms,omitempty"`
+	// The longest that it should let pass between two calls.
+	HeartbeatMs   int64 `protobuf:"varint,6,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -923,6 +925,13 @@ func (x *NodeReport) GetLastHeardMs() int64 {
 func (x *NodeReport) GetSilentMs() int64 {
 	if x != nil {
 		return x.SilentMs
+	}
+	return 0
+}
+
+func (x *NodeReport) GetHeartbeatMs() int64 {
+	if x != nil {
+		return x.HeartbeatMs
 	}
 	return 0
 }
@@ -1240,7 +1249,7 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\r.clew.v1.WaitR\x04wait\x12)\n" +
 	"\aholders\x18\x03 \x03(\v2\x0f.clew.v1.HolderR\aholders\x12\x14\n" +
 	"\x05lines\x18\x04 \x03(\tR\x05lines\"\x12\n" +
-	"\x10ListNodesRequest\"\xc1\x01\n" +
+	"\x10ListNodesRequest\"\xe4\x01\n" +
 	"\n" +
 	"NodeReport\x12!\n" +
 	"\x04node\x18\x01 \x01(\v2\r.clew.v1.NodeR\x04node\x12/\n" +
@@ -1249,7 +1258,8 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"containers\x18\x03 \x01(\x05R\n" +
 	"containers\x12\"\n" +
 	"\rlast_heard_ms\x18\x04 \x01(\x03R\vlastHeardMs\x12\x1b\n" +
-	"\tsilent_ms\x18\x05 \x01(\x03R\bsilentMs\"B\n" +
+	"\tsilent_ms\x18\x05 \x01(\x03R\bsilentMs\x12!\n" +
+	"\fheartbeat_ms\x18\x06 \x01(\x03R\vheartbeatMs\"B\n" +
 	"\x11ListNodesResponse\x12-\n" +
 	"\areports\x18\x01 \x03(\v2\x13.clew.v1.NodeReportR\areports\"\x13\n" +
 	"\x11ListQueuesRequest\"B\n" +

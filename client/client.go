@@ -19,6 +19,8 @@ import (
 
 const (
 	defaultPatience = 3 * time.Second
+	// failoverPatience outlasts a standby's takeover from a leader that was killed.
+	failoverPatience = 8 * time.Second
 	// defaultStreamPatience outlasts a manager's restart, with a rebuild of its projections.
 	defaultStreamPatience = 10 * time.Minute
 	// callTimeout is longer than the manager waits for its log, so that its own error arrives first.
@@ -35,7 +37,7 @@ type Options struct {
 	Token, User string
 	// ProxyFor is a user for whom the caller acts, if the cluster's hadoop.proxyuser settings allow it.
 	ProxyFor string
-	// Patience is how long a call is repeated. 0 means 3 seconds, and a negative one tries once.
+	// Patience is how long a call is repeated. 0 means 3 seconds, or 8 with several managers. A negative one tries once.
 	Patience time.Duration
 	// StreamPatience is how long a stream waits for a manager to come back, once the stream has
 	// begun or the client has had an answer. 0 means 10 minutes.
@@ -61,6 +63,9 @@ func New(options Options) (*Client, error) {
 		return nil, err
 	}
 	peer.Watch()
+	if len(options.Managers) > 1 {
+		options.Patience = cmp.Or(options.Patience, failoverPatience)
+	}
 	return &Client{
 		peer:           peer,
 		service:        rpc.Dial(peer, apiconnect.NewClientServiceClient),

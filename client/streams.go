@@ -64,9 +64,12 @@ func stream[Request, Response any](ctx context.Context, c *Client,
 	}
 	for patience, first := c.patience, true; ; patience, first = c.streamPatience, false {
 		err := rpc.Retry(ctx, patience, func() error {
-			opened := time.Now()
+			opened, moveOn := time.Now(), c.peer.Mark()
 			heard, raw := streamOnce(ctx, open, request, take)
 			err := rpc.FromWire(ctx, raw)
+			if api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_LEADER {
+				moveOn()
+			}
 			begun := heard || follow && time.Since(opened) > quietBeginning
 			managerWentAway := first && c.answered.Load() && !connect.IsWireError(raw)
 			if api.Retryable(err) && (begun || managerWentAway) {

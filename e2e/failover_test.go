@@ -63,6 +63,7 @@ func TestAJobSurvivesEveryKindOfHandover(t *testing.T) {
 
 	require.Equal(t, "Failover to "+urls[2]+" successful\n", c.must("rmadmin", "-failover", urls[0], urls[2]))
 	require.Equal(t, []string{"standby", "standby", "active"}, roles())
+	require.Contains(t, c.must("events"), "leader_resigned", "a stream finds the leader behind two standbys")
 	job.finish(0)
 	c.must("rmadmin", "-transitionToActive", urls[1])
 	require.Equal(t, "active\n", c.must("rmadmin", "-getServiceState", urls[1]))

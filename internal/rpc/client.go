@@ -110,6 +110,13 @@ func (p *Peer) Do(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+// Mark returns a function that moves on from the server now in use. A stream needs it: its refusal comes
+// under the status 200, so Do does not see it.
+func (p *Peer) Mark() (moveOn func()) {
+	turn := p.current.Load()
+	return func() { p.current.CompareAndSwap(turn, turn+1) }
+}
+
 // Close drops the idle connections.
 func (p *Peer) Close() { p.transport.CloseIdleConnections() }
 

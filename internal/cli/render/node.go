@@ -9,8 +9,8 @@ import (
 	"github.com/clew/clew/internal/text"
 )
 
-// notableSilenceMs is a few heartbeats of the usual length.
-const notableSilenceMs = 4000
+// lateMs is how long a heartbeat is overdue before the list says so.
+const lateMs = 2000
 
 // NodeList is the output of `node -list`. A node that is in trouble has a note after YARN's columns.
 func NodeList(reports []*api.NodeReport) string {
@@ -57,7 +57,7 @@ func nodeNote(report *api.NodeReport) string {
 	if deadline := node.GetDecommissionDeadlineMs(); deadline != 0 {
 		notes = append(notes, "leaves by "+Time(deadline))
 	}
-	if report.GetSilentMs() >= notableSilenceMs {
+	if report.GetSilentMs() > report.GetHeartbeatMs()+lateMs {
 		notes = append(notes, "last heard "+heartbeatAge(report))
 	}
 	return strings.Join(notes, "; ")

@@ -41,7 +41,7 @@ func (s clientService) ListNodes(ctx context.Context, _ *connect.Request[api.Lis
 	nowMs := s.Candidate.Clock.NowMs()
 	for _, report := range reports {
 		if report.GetLastHeardMs() != 0 {
-			report.SilentMs = nowMs - report.GetLastHeardMs()
+			report.SilentMs, report.HeartbeatMs = nowMs-report.GetLastHeardMs(), core.HeartbeatMs(term.Config())
 		}
 	}
 	slices.SortFunc(reports, func(a, b *api.NodeReport) int {
