@@ -310,6 +310,7 @@ type Event struct {
 	//	*Event_NodeRegistered
 	//	*Event_NodeLeft
 	//	*Event_NodeCleaned
+	//	*Event_LogsKept
 	//	*Event_NodeForgotten
 	//	*Event_NodeHealthChanged
 	//	*Event_NodeListsChanged
@@ -625,6 +626,15 @@ func (x *Event) GetNodeCleaned() *NodeCleaned {
 	return nil
 }
 
+func (x *Event) GetLogsKept() *LogsKept {
+	if x != nil {
+		if x, ok := x.Body.(*Event_LogsKept); ok {
+			return x.LogsKept
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeForgotten() *NodeForgotten {
 	if x != nil {
 		if x, ok := x.Body.(*Event_NodeForgotten); ok {
@@ -895,6 +905,10 @@ type Event_NodeCleaned struct {
 	NodeCleaned *NodeCleaned `protobuf:"bytes,42,opt,name=node_cleaned,json=nodeCleaned,proto3,oneof"`
 }
 
+type Event_LogsKept struct {
+	LogsKept *LogsKept `protobuf:"bytes,70,opt,name=logs_kept,json=logsKept,proto3,oneof"`
+}
+
 type Event_NodeForgotten struct {
 	NodeForgotten *NodeForgotten `protobuf:"bytes,43,opt,name=node_forgotten,json=nodeForgotten,proto3,oneof"`
 }
@@ -1018,6 +1032,8 @@ func (*Event_NodeRegistered) isEvent_Body() {}
 func (*Event_NodeLeft) isEvent_Body() {}
 
 func (*Event_NodeCleaned) isEvent_Body() {}
+
+func (*Event_LogsKept) isEvent_Body() {}
 
 func (*Event_NodeForgotten) isEvent_Body() {}
 
@@ -1871,6 +1887,76 @@ func (x *NodeRecommissioned) GetNodeId() string {
 	return ""
 }
 
+// LogsKept says that the logs of some ended containers are in the store. Their application may be open or closed.
+type LogsKept struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	ApplicationId string                 `protobuf:"bytes,2,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	Containers    int32                  `protobuf:"varint,3,opt,name=containers,proto3" json:"containers,omitempty"`
+	// As stored.
+	SizeBytes     int64 `protobuf:"varint,4,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogsKept) Reset() {
+	*x = LogsKept{}
+	mi := &file_clew_v1_event_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogsKept) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogsKept) ProtoMessage() {}
+
+func (x *LogsKept) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogsKept.ProtoReflect.Descriptor instead.
+func (*LogsKept) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LogsKept) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *LogsKept) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *LogsKept) GetContainers() int32 {
+	if x != nil {
+		return x.Containers
+	}
+	return 0
+}
+
+func (x *LogsKept) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
 // NodeCleaned says that a node has removed an application's folder, and keeps only its logs.
 type NodeCleaned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1882,7 +1968,7 @@ type NodeCleaned struct {
 
 func (x *NodeCleaned) Reset() {
 	*x = NodeCleaned{}
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +1980,7 @@ func (x *NodeCleaned) String() string {
 func (*NodeCleaned) ProtoMessage() {}
 
 func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +1993,7 @@ func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCleaned.ProtoReflect.Descriptor instead.
 func (*NodeCleaned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeCleaned) GetNodeId() string {
@@ -1934,7 +2020,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2032,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2045,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NodeForgotten) GetNodeId() string {
@@ -1979,7 +2065,7 @@ type ApplicationIdIssued struct {
 
 func (x *ApplicationIdIssued) Reset() {
 	*x = ApplicationIdIssued{}
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2077,7 @@ func (x *ApplicationIdIssued) String() string {
 func (*ApplicationIdIssued) ProtoMessage() {}
 
 func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2090,7 @@ func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdIssued.ProtoReflect.Descriptor instead.
 func (*ApplicationIdIssued) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApplicationIdIssued) GetApplicationId() string {
@@ -2030,7 +2116,7 @@ type ApplicationIdExpired struct {
 
 func (x *ApplicationIdExpired) Reset() {
 	*x = ApplicationIdExpired{}
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2042,7 +2128,7 @@ func (x *ApplicationIdExpired) String() string {
 func (*ApplicationIdExpired) ProtoMessage() {}
 
 func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2055,7 +2141,7 @@ func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdExpired.ProtoReflect.Descriptor instead.
 func (*ApplicationIdExpired) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ApplicationIdExpired) GetApplicationId() string {
@@ -2090,7 +2176,7 @@ type ApplicationSubmitted struct {
 
 func (x *ApplicationSubmitted) Reset() {
 	*x = ApplicationSubmitted{}
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2188,7 @@ func (x *ApplicationSubmitted) String() string {
 func (*ApplicationSubmitted) ProtoMessage() {}
 
 func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2201,7 @@ func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmitted.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmitted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ApplicationSubmitted) GetSubmission() *Submission {
@@ -2219,7 +2305,7 @@ type ApplicationMoved struct {
 
 func (x *ApplicationMoved) Reset() {
 	*x = ApplicationMoved{}
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2317,7 @@ func (x *ApplicationMoved) String() string {
 func (*ApplicationMoved) ProtoMessage() {}
 
 func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2330,7 @@ func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationMoved.ProtoReflect.Descriptor instead.
 func (*ApplicationMoved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ApplicationMoved) GetApplicationId() string {
@@ -2272,7 +2358,7 @@ type ApplicationUpdated struct {
 
 func (x *ApplicationUpdated) Reset() {
 	*x = ApplicationUpdated{}
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2370,7 @@ func (x *ApplicationUpdated) String() string {
 func (*ApplicationUpdated) ProtoMessage() {}
 
 func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2383,7 @@ func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdated.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdated) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ApplicationUpdated) GetApplicationId() string {
@@ -2332,7 +2418,7 @@ type WaitChanged struct {
 
 func (x *WaitChanged) Reset() {
 	*x = WaitChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2430,7 @@ func (x *WaitChanged) String() string {
 func (*WaitChanged) ProtoMessage() {}
 
 func (x *WaitChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2443,7 @@ func (x *WaitChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitChanged.ProtoReflect.Descriptor instead.
 func (*WaitChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WaitChanged) GetApplicationId() string {
@@ -2387,7 +2473,7 @@ type ApplicationFinished struct {
 
 func (x *ApplicationFinished) Reset() {
 	*x = ApplicationFinished{}
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2399,7 +2485,7 @@ func (x *ApplicationFinished) String() string {
 func (*ApplicationFinished) ProtoMessage() {}
 
 func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2412,7 +2498,7 @@ func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationFinished.ProtoReflect.Descriptor instead.
 func (*ApplicationFinished) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ApplicationFinished) GetApplicationId() string {
@@ -2454,7 +2540,7 @@ type ApplicationClosed struct {
 
 func (x *ApplicationClosed) Reset() {
 	*x = ApplicationClosed{}
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2466,7 +2552,7 @@ func (x *ApplicationClosed) String() string {
 func (*ApplicationClosed) ProtoMessage() {}
 
 func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2479,7 +2565,7 @@ func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationClosed.ProtoReflect.Descriptor instead.
 func (*ApplicationClosed) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ApplicationClosed) GetApplicationId() string {
@@ -2501,7 +2587,7 @@ type AttemptStarted struct {
 
 func (x *AttemptStarted) Reset() {
 	*x = AttemptStarted{}
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2599,7 @@ func (x *AttemptStarted) String() string {
 func (*AttemptStarted) ProtoMessage() {}
 
 func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2612,7 @@ func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptStarted.ProtoReflect.Descriptor instead.
 func (*AttemptStarted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AttemptStarted) GetAttemptId() string {
@@ -2562,7 +2648,7 @@ type MasterRegistered struct {
 
 func (x *MasterRegistered) Reset() {
 	*x = MasterRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2574,7 +2660,7 @@ func (x *MasterRegistered) String() string {
 func (*MasterRegistered) ProtoMessage() {}
 
 func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2587,7 +2673,7 @@ func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterRegistered.ProtoReflect.Descriptor instead.
 func (*MasterRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *MasterRegistered) GetAttemptId() string {
@@ -2631,7 +2717,7 @@ type AskChanged struct {
 
 func (x *AskChanged) Reset() {
 	*x = AskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2643,7 +2729,7 @@ func (x *AskChanged) String() string {
 func (*AskChanged) ProtoMessage() {}
 
 func (x *AskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2656,7 +2742,7 @@ func (x *AskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskChanged.ProtoReflect.Descriptor instead.
 func (*AskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AskChanged) GetAttemptId() string {
@@ -2691,7 +2777,7 @@ type BlacklistChanged struct {
 
 func (x *BlacklistChanged) Reset() {
 	*x = BlacklistChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2703,7 +2789,7 @@ func (x *BlacklistChanged) String() string {
 func (*BlacklistChanged) ProtoMessage() {}
 
 func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2716,7 +2802,7 @@ func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlacklistChanged.ProtoReflect.Descriptor instead.
 func (*BlacklistChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *BlacklistChanged) GetAttemptId() string {
@@ -2750,7 +2836,7 @@ type TaskChanged struct {
 
 func (x *TaskChanged) Reset() {
 	*x = TaskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2762,7 +2848,7 @@ func (x *TaskChanged) String() string {
 func (*TaskChanged) ProtoMessage() {}
 
 func (x *TaskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2775,7 +2861,7 @@ func (x *TaskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChanged.ProtoReflect.Descriptor instead.
 func (*TaskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TaskChanged) GetAttemptId() string {
@@ -2805,7 +2891,7 @@ type MasterSynced struct {
 
 func (x *MasterSynced) Reset() {
 	*x = MasterSynced{}
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2817,7 +2903,7 @@ func (x *MasterSynced) String() string {
 func (*MasterSynced) ProtoMessage() {}
 
 func (x *MasterSynced) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +2916,7 @@ func (x *MasterSynced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterSynced.ProtoReflect.Descriptor instead.
 func (*MasterSynced) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *MasterSynced) GetAttemptId() string {
@@ -2874,7 +2960,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2886,7 +2972,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2899,7 +2985,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -2943,7 +3029,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3041,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3054,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -3020,7 +3106,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3032,7 +3118,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3045,7 +3131,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -3095,7 +3181,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3193,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3206,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -3154,7 +3240,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3166,7 +3252,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3179,7 +3265,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -3207,7 +3293,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3219,7 +3305,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3232,7 +3318,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -3266,7 +3352,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3278,7 +3364,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3291,7 +3377,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -3319,7 +3405,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3331,7 +3417,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3344,7 +3430,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -3380,7 +3466,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3392,7 +3478,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3405,7 +3491,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -3441,7 +3527,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x14\n" +
-	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xa5\x19\n" +
+	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xd7\x19\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -3473,7 +3559,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\rattempt_ended\x18\" \x01(\v2\x15.clew.v1.AttemptEndedH\x00R\fattemptEnded\x12B\n" +
 	"\x0fnode_registered\x18( \x01(\v2\x17.clew.v1.NodeRegisteredH\x00R\x0enodeRegistered\x120\n" +
 	"\tnode_left\x18) \x01(\v2\x11.clew.v1.NodeLeftH\x00R\bnodeLeft\x129\n" +
-	"\fnode_cleaned\x18* \x01(\v2\x14.clew.v1.NodeCleanedH\x00R\vnodeCleaned\x12?\n" +
+	"\fnode_cleaned\x18* \x01(\v2\x14.clew.v1.NodeCleanedH\x00R\vnodeCleaned\x120\n" +
+	"\tlogs_kept\x18F \x01(\v2\x11.clew.v1.LogsKeptH\x00R\blogsKept\x12?\n" +
 	"\x0enode_forgotten\x18+ \x01(\v2\x16.clew.v1.NodeForgottenH\x00R\rnodeForgotten\x12L\n" +
 	"\x13node_health_changed\x18, \x01(\v2\x1a.clew.v1.NodeHealthChangedH\x00R\x11nodeHealthChanged\x12I\n" +
 	"\x12node_lists_changed\x18- \x01(\v2\x19.clew.v1.NodeListsChangedH\x00R\x10nodeListsChanged\x12Q\n" +
@@ -3539,7 +3626,15 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
 	"deadlineMs\"-\n" +
 	"\x12NodeRecommissioned\x12\x17\n" +
-	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"M\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\x89\x01\n" +
+	"\bLogsKept\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12%\n" +
+	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x03 \x01(\x05R\n" +
+	"containers\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x04 \x01(\x03R\tsizeBytes\"M\n" +
 	"\vNodeCleaned\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\"(\n" +
@@ -3701,7 +3796,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3724,131 +3819,133 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*NodeListsChanged)(nil),       // 18: clew.v1.NodeListsChanged
 	(*NodeDecommissioning)(nil),    // 19: clew.v1.NodeDecommissioning
 	(*NodeRecommissioned)(nil),     // 20: clew.v1.NodeRecommissioned
-	(*NodeCleaned)(nil),            // 21: clew.v1.NodeCleaned
-	(*NodeForgotten)(nil),          // 22: clew.v1.NodeForgotten
-	(*ApplicationIdIssued)(nil),    // 23: clew.v1.ApplicationIdIssued
-	(*ApplicationIdExpired)(nil),   // 24: clew.v1.ApplicationIdExpired
-	(*ApplicationSubmitted)(nil),   // 25: clew.v1.ApplicationSubmitted
-	(*ApplicationMoved)(nil),       // 26: clew.v1.ApplicationMoved
-	(*ApplicationUpdated)(nil),     // 27: clew.v1.ApplicationUpdated
-	(*WaitChanged)(nil),            // 28: clew.v1.WaitChanged
-	(*ApplicationFinished)(nil),    // 29: clew.v1.ApplicationFinished
-	(*ApplicationClosed)(nil),      // 30: clew.v1.ApplicationClosed
-	(*AttemptStarted)(nil),         // 31: clew.v1.AttemptStarted
-	(*MasterRegistered)(nil),       // 32: clew.v1.MasterRegistered
-	(*AskChanged)(nil),             // 33: clew.v1.AskChanged
-	(*BlacklistChanged)(nil),       // 34: clew.v1.BlacklistChanged
-	(*TaskChanged)(nil),            // 35: clew.v1.TaskChanged
-	(*MasterSynced)(nil),           // 36: clew.v1.MasterSynced
-	(*MasterUnregistered)(nil),     // 37: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 38: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 39: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 40: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 41: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 42: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 43: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 44: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 45: clew.v1.ContainerEnded
-	(*TokensRevoked)(nil),          // 46: clew.v1.TokensRevoked
-	(*KeyRotated)(nil),             // 47: clew.v1.KeyRotated
-	(*KeysRetired)(nil),            // 48: clew.v1.KeysRetired
-	(*Leader)(nil),                 // 49: clew.v1.Leader
-	(*Config)(nil),                 // 50: clew.v1.Config
-	(*NodeSpec)(nil),               // 51: clew.v1.NodeSpec
-	(NodeState)(0),                 // 52: clew.v1.NodeState
-	(*NodeLists)(nil),              // 53: clew.v1.NodeLists
-	(*Submission)(nil),             // 54: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 55: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 56: clew.v1.Resource
-	(*Wait)(nil),                   // 57: clew.v1.Wait
-	(ApplicationState)(0),          // 58: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 59: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 60: clew.v1.Ask
-	(*TaskTransition)(nil),         // 61: clew.v1.TaskTransition
-	(AttemptState)(0),              // 62: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 63: clew.v1.DemandKey
-	(Locality)(0),                  // 64: clew.v1.Locality
-	(*Preemption)(nil),             // 65: clew.v1.Preemption
-	(*Stop)(nil),                   // 66: clew.v1.Stop
-	(*Exit)(nil),                   // 67: clew.v1.Exit
+	(*LogsKept)(nil),               // 21: clew.v1.LogsKept
+	(*NodeCleaned)(nil),            // 22: clew.v1.NodeCleaned
+	(*NodeForgotten)(nil),          // 23: clew.v1.NodeForgotten
+	(*ApplicationIdIssued)(nil),    // 24: clew.v1.ApplicationIdIssued
+	(*ApplicationIdExpired)(nil),   // 25: clew.v1.ApplicationIdExpired
+	(*ApplicationSubmitted)(nil),   // 26: clew.v1.ApplicationSubmitted
+	(*ApplicationMoved)(nil),       // 27: clew.v1.ApplicationMoved
+	(*ApplicationUpdated)(nil),     // 28: clew.v1.ApplicationUpdated
+	(*WaitChanged)(nil),            // 29: clew.v1.WaitChanged
+	(*ApplicationFinished)(nil),    // 30: clew.v1.ApplicationFinished
+	(*ApplicationClosed)(nil),      // 31: clew.v1.ApplicationClosed
+	(*AttemptStarted)(nil),         // 32: clew.v1.AttemptStarted
+	(*MasterRegistered)(nil),       // 33: clew.v1.MasterRegistered
+	(*AskChanged)(nil),             // 34: clew.v1.AskChanged
+	(*BlacklistChanged)(nil),       // 35: clew.v1.BlacklistChanged
+	(*TaskChanged)(nil),            // 36: clew.v1.TaskChanged
+	(*MasterSynced)(nil),           // 37: clew.v1.MasterSynced
+	(*MasterUnregistered)(nil),     // 38: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 39: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 40: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 41: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 42: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 43: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 44: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 45: clew.v1.ContainerStopRequested
+	(*ContainerEnded)(nil),         // 46: clew.v1.ContainerEnded
+	(*TokensRevoked)(nil),          // 47: clew.v1.TokensRevoked
+	(*KeyRotated)(nil),             // 48: clew.v1.KeyRotated
+	(*KeysRetired)(nil),            // 49: clew.v1.KeysRetired
+	(*Leader)(nil),                 // 50: clew.v1.Leader
+	(*Config)(nil),                 // 51: clew.v1.Config
+	(*NodeSpec)(nil),               // 52: clew.v1.NodeSpec
+	(NodeState)(0),                 // 53: clew.v1.NodeState
+	(*NodeLists)(nil),              // 54: clew.v1.NodeLists
+	(*Submission)(nil),             // 55: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 56: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 57: clew.v1.Resource
+	(*Wait)(nil),                   // 58: clew.v1.Wait
+	(ApplicationState)(0),          // 59: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 60: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 61: clew.v1.Ask
+	(*TaskTransition)(nil),         // 62: clew.v1.TaskTransition
+	(AttemptState)(0),              // 63: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 64: clew.v1.DemandKey
+	(Locality)(0),                  // 65: clew.v1.Locality
+	(*Preemption)(nil),             // 66: clew.v1.Preemption
+	(*Stop)(nil),                   // 67: clew.v1.Stop
+	(*Exit)(nil),                   // 68: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	39, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	40, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	41, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	44, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	45, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
-	33, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
-	36, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
-	35, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
-	28, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	42, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	43, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
-	23, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
-	24, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
-	25, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
-	26, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
-	27, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
-	29, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
-	30, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
-	31, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
-	32, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
-	34, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	37, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	38, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	40, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	41, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	42, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	45, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	46, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	34, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
+	37, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
+	36, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
+	29, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
+	43, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	44, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	24, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
+	25, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
+	26, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
+	27, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
+	28, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
+	30, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
+	31, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
+	32, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
+	33, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
+	35, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
+	38, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	39, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
 	15, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
 	16, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	21, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	22, // 30: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
-	17, // 31: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
-	18, // 32: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
-	19, // 33: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
-	20, // 34: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
-	46, // 35: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
-	47, // 36: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
-	48, // 37: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
-	5,  // 38: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
-	6,  // 39: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	10, // 40: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	11, // 41: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	12, // 42: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	13, // 43: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	9,  // 44: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	14, // 45: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
-	7,  // 46: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
-	8,  // 47: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
-	49, // 48: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	50, // 49: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	51, // 50: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	52, // 51: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	53, // 52: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
-	54, // 53: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	55, // 54: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	56, // 55: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	57, // 56: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	58, // 57: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	59, // 58: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	56, // 59: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	60, // 60: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	56, // 61: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	61, // 62: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	59, // 63: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	62, // 64: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	63, // 65: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	56, // 66: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	64, // 67: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	65, // 68: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	66, // 69: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	67, // 70: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	22, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	21, // 30: clew.v1.Event.logs_kept:type_name -> clew.v1.LogsKept
+	23, // 31: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	17, // 32: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
+	18, // 33: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
+	19, // 34: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
+	20, // 35: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
+	47, // 36: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
+	48, // 37: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
+	49, // 38: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
+	5,  // 39: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
+	6,  // 40: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
+	10, // 41: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	11, // 42: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	12, // 43: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	13, // 44: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	9,  // 45: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	14, // 46: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	7,  // 47: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
+	8,  // 48: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
+	50, // 49: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	51, // 50: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	52, // 51: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	53, // 52: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	54, // 53: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
+	55, // 54: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	56, // 55: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	57, // 56: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	58, // 57: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	59, // 58: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	60, // 59: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	57, // 60: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	61, // 61: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	57, // 62: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	62, // 63: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	60, // 64: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	63, // 65: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	64, // 66: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	57, // 67: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	65, // 68: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	66, // 69: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	67, // 70: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	68, // 71: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3892,6 +3989,7 @@ func file_clew_v1_event_proto_init() {
 		(*Event_NodeRegistered)(nil),
 		(*Event_NodeLeft)(nil),
 		(*Event_NodeCleaned)(nil),
+		(*Event_LogsKept)(nil),
 		(*Event_NodeForgotten)(nil),
 		(*Event_NodeHealthChanged)(nil),
 		(*Event_NodeListsChanged)(nil),
@@ -3911,14 +4009,14 @@ func file_clew_v1_event_proto_init() {
 		(*Event_LeaderResigned)(nil),
 		(*Event_FeatureLevelRaised)(nil),
 	}
-	file_clew_v1_event_proto_msgTypes[25].OneofWrappers = []any{}
+	file_clew_v1_event_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   44,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

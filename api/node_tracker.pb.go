@@ -460,6 +460,7 @@ type Transition struct {
 	//	*Transition_Running_
 	//	*Transition_Ended_
 	//	*Transition_Cleaned_
+	//	*Transition_LogsKept_
 	Body          isTransition_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -552,6 +553,15 @@ func (x *Transition) GetCleaned() *Transition_Cleaned {
 	return nil
 }
 
+func (x *Transition) GetLogsKept() *Transition_LogsKept {
+	if x != nil {
+		if x, ok := x.Body.(*Transition_LogsKept_); ok {
+			return x.LogsKept
+		}
+	}
+	return nil
+}
+
 type isTransition_Body interface {
 	isTransition_Body()
 }
@@ -572,6 +582,10 @@ type Transition_Cleaned_ struct {
 	Cleaned *Transition_Cleaned `protobuf:"bytes,6,opt,name=cleaned,proto3,oneof"`
 }
 
+type Transition_LogsKept_ struct {
+	LogsKept *Transition_LogsKept `protobuf:"bytes,10,opt,name=logs_kept,json=logsKept,proto3,oneof"`
+}
+
 func (*Transition_Localizing_) isTransition_Body() {}
 
 func (*Transition_Running_) isTransition_Body() {}
@@ -579,6 +593,8 @@ func (*Transition_Running_) isTransition_Body() {}
 func (*Transition_Ended_) isTransition_Body() {}
 
 func (*Transition_Cleaned_) isTransition_Body() {}
+
+func (*Transition_LogsKept_) isTransition_Body() {}
 
 type ReportTransitionsRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1165,6 +1181,67 @@ func (x *Transition_Cleaned) GetApplicationId() string {
 	return ""
 }
 
+// LogsKept follows a PUT /logs?node=ID&first=CONTAINER&last=CONTAINER that the manager has answered.
+type Transition_LogsKept struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	Containers    int32                  `protobuf:"varint,2,opt,name=containers,proto3" json:"containers,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transition_LogsKept) Reset() {
+	*x = Transition_LogsKept{}
+	mi := &file_clew_v1_node_tracker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transition_LogsKept) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transition_LogsKept) ProtoMessage() {}
+
+func (x *Transition_LogsKept) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_node_tracker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transition_LogsKept.ProtoReflect.Descriptor instead.
+func (*Transition_LogsKept) Descriptor() ([]byte, []int) {
+	return file_clew_v1_node_tracker_proto_rawDescGZIP(), []int{5, 4}
+}
+
+func (x *Transition_LogsKept) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *Transition_LogsKept) GetContainers() int32 {
+	if x != nil {
+		return x.Containers
+	}
+	return 0
+}
+
+func (x *Transition_LogsKept) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
 var File_clew_v1_node_tracker_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_tracker_proto_rawDesc = "" +
@@ -1216,7 +1293,7 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\tunhealthy\x18\x04 \x01(\tR\tunhealthy\"^\n" +
 	"\x11HeartbeatResponse\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.clew.v1.OrderR\x06orders\x12!\n" +
-	"\fheartbeat_ms\x18\x02 \x01(\x03R\vheartbeatMs\"\xa2\x04\n" +
+	"\fheartbeat_ms\x18\x02 \x01(\x03R\vheartbeatMs\"\xd1\x05\n" +
 	"\n" +
 	"Transition\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x15\n" +
@@ -1226,7 +1303,9 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"localizing\x127\n" +
 	"\arunning\x18\x04 \x01(\v2\x1b.clew.v1.Transition.RunningH\x00R\arunning\x121\n" +
 	"\x05ended\x18\x05 \x01(\v2\x19.clew.v1.Transition.EndedH\x00R\x05ended\x127\n" +
-	"\acleaned\x18\x06 \x01(\v2\x1b.clew.v1.Transition.CleanedH\x00R\acleaned\x1aC\n" +
+	"\acleaned\x18\x06 \x01(\v2\x1b.clew.v1.Transition.CleanedH\x00R\acleaned\x12;\n" +
+	"\tlogs_kept\x18\n" +
+	" \x01(\v2\x1c.clew.v1.Transition.LogsKeptH\x00R\blogsKept\x1aC\n" +
 	"\n" +
 	"Localizing\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x12\n" +
@@ -1237,7 +1316,14 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12!\n" +
 	"\x04exit\x18\x02 \x01(\v2\r.clew.v1.ExitR\x04exit\x1a0\n" +
 	"\aCleaned\x12%\n" +
-	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationIdB\x06\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x1ap\n" +
+	"\bLogsKept\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x02 \x01(\x05R\n" +
+	"containers\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytesB\x06\n" +
 	"\x04body\"\x8c\x01\n" +
 	"\x18ReportTransitionsRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
@@ -1268,7 +1354,7 @@ func file_clew_v1_node_tracker_proto_rawDescGZIP() []byte {
 	return file_clew_v1_node_tracker_proto_rawDescData
 }
 
-var file_clew_v1_node_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_clew_v1_node_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_clew_v1_node_tracker_proto_goTypes = []any{
 	(*RegisterNodeRequest)(nil),       // 0: clew.v1.RegisterNodeRequest
 	(*RegisterNodeResponse)(nil),      // 1: clew.v1.RegisterNodeResponse
@@ -1287,13 +1373,14 @@ var file_clew_v1_node_tracker_proto_goTypes = []any{
 	(*Transition_Running)(nil),        // 14: clew.v1.Transition.Running
 	(*Transition_Ended)(nil),          // 15: clew.v1.Transition.Ended
 	(*Transition_Cleaned)(nil),        // 16: clew.v1.Transition.Cleaned
-	(*NodeSpec)(nil),                  // 17: clew.v1.NodeSpec
-	(*LaunchSpec)(nil),                // 18: clew.v1.LaunchSpec
-	(*Stop)(nil),                      // 19: clew.v1.Stop
-	(*Exit)(nil),                      // 20: clew.v1.Exit
+	(*Transition_LogsKept)(nil),       // 17: clew.v1.Transition.LogsKept
+	(*NodeSpec)(nil),                  // 18: clew.v1.NodeSpec
+	(*LaunchSpec)(nil),                // 19: clew.v1.LaunchSpec
+	(*Stop)(nil),                      // 20: clew.v1.Stop
+	(*Exit)(nil),                      // 21: clew.v1.Exit
 }
 var file_clew_v1_node_tracker_proto_depIdxs = []int32{
-	17, // 0: clew.v1.RegisterNodeRequest.spec:type_name -> clew.v1.NodeSpec
+	18, // 0: clew.v1.RegisterNodeRequest.spec:type_name -> clew.v1.NodeSpec
 	10, // 1: clew.v1.Order.launch:type_name -> clew.v1.Order.Launch
 	11, // 2: clew.v1.Order.halt:type_name -> clew.v1.Order.Halt
 	12, // 3: clew.v1.Order.clean:type_name -> clew.v1.Order.Clean
@@ -1302,24 +1389,25 @@ var file_clew_v1_node_tracker_proto_depIdxs = []int32{
 	14, // 6: clew.v1.Transition.running:type_name -> clew.v1.Transition.Running
 	15, // 7: clew.v1.Transition.ended:type_name -> clew.v1.Transition.Ended
 	16, // 8: clew.v1.Transition.cleaned:type_name -> clew.v1.Transition.Cleaned
-	5,  // 9: clew.v1.ReportTransitionsRequest.transitions:type_name -> clew.v1.Transition
-	5,  // 10: clew.v1.UnregisterNodeRequest.transitions:type_name -> clew.v1.Transition
-	18, // 11: clew.v1.Order.Launch.spec:type_name -> clew.v1.LaunchSpec
-	19, // 12: clew.v1.Order.Halt.stop:type_name -> clew.v1.Stop
-	20, // 13: clew.v1.Transition.Ended.exit:type_name -> clew.v1.Exit
-	0,  // 14: clew.v1.NodeTrackerService.RegisterNode:input_type -> clew.v1.RegisterNodeRequest
-	3,  // 15: clew.v1.NodeTrackerService.Heartbeat:input_type -> clew.v1.HeartbeatRequest
-	6,  // 16: clew.v1.NodeTrackerService.ReportTransitions:input_type -> clew.v1.ReportTransitionsRequest
-	8,  // 17: clew.v1.NodeTrackerService.UnregisterNode:input_type -> clew.v1.UnregisterNodeRequest
-	1,  // 18: clew.v1.NodeTrackerService.RegisterNode:output_type -> clew.v1.RegisterNodeResponse
-	4,  // 19: clew.v1.NodeTrackerService.Heartbeat:output_type -> clew.v1.HeartbeatResponse
-	7,  // 20: clew.v1.NodeTrackerService.ReportTransitions:output_type -> clew.v1.ReportTransitionsResponse
-	9,  // 21: clew.v1.NodeTrackerService.UnregisterNode:output_type -> clew.v1.UnregisterNodeResponse
-	18, // [18:22] is the sub-list for method output_type
-	14, // [14:18] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	17, // 9: clew.v1.Transition.logs_kept:type_name -> clew.v1.Transition.LogsKept
+	5,  // 10: clew.v1.ReportTransitionsRequest.transitions:type_name -> clew.v1.Transition
+	5,  // 11: clew.v1.UnregisterNodeRequest.transitions:type_name -> clew.v1.Transition
+	19, // 12: clew.v1.Order.Launch.spec:type_name -> clew.v1.LaunchSpec
+	20, // 13: clew.v1.Order.Halt.stop:type_name -> clew.v1.Stop
+	21, // 14: clew.v1.Transition.Ended.exit:type_name -> clew.v1.Exit
+	0,  // 15: clew.v1.NodeTrackerService.RegisterNode:input_type -> clew.v1.RegisterNodeRequest
+	3,  // 16: clew.v1.NodeTrackerService.Heartbeat:input_type -> clew.v1.HeartbeatRequest
+	6,  // 17: clew.v1.NodeTrackerService.ReportTransitions:input_type -> clew.v1.ReportTransitionsRequest
+	8,  // 18: clew.v1.NodeTrackerService.UnregisterNode:input_type -> clew.v1.UnregisterNodeRequest
+	1,  // 19: clew.v1.NodeTrackerService.RegisterNode:output_type -> clew.v1.RegisterNodeResponse
+	4,  // 20: clew.v1.NodeTrackerService.Heartbeat:output_type -> clew.v1.HeartbeatResponse
+	7,  // 21: clew.v1.NodeTrackerService.ReportTransitions:output_type -> clew.v1.ReportTransitionsResponse
+	9,  // 22: clew.v1.NodeTrackerService.UnregisterNode:output_type -> clew.v1.UnregisterNodeResponse
+	19, // [19:23] is the sub-list for method output_type
+	15, // [15:19] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_node_tracker_proto_init() }
@@ -1341,6 +1429,7 @@ func file_clew_v1_node_tracker_proto_init() {
 		(*Transition_Running_)(nil),
 		(*Transition_Ended_)(nil),
 		(*Transition_Cleaned_)(nil),
+		(*Transition_LogsKept_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1348,7 +1437,7 @@ func file_clew_v1_node_tracker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_node_tracker_proto_rawDesc), len(file_clew_v1_node_tracker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

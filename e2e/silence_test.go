@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"syscall"
 	"testing"
 
@@ -10,8 +11,8 @@ import (
 func TestAFrozenDaemonGivesAMessageAndNoHang(t *testing.T) {
 	c := newSandbox(t).rm()
 	node := c.startNode()
-	id := c.detach("--", "echo", "hello")
-	c.awaitClosed(id)
+	id := c.detach(untilFile(c.path("never"))...)
+	c.awaitRunning(id, 2)
 	other := newSandbox(t).rm()
 	for _, daemon := range []*process{node, other.manager} {
 		daemon.signal(syscall.SIGSTOP)
@@ -33,6 +34,7 @@ func TestLogsSaysWhichNodeHasLeft(t *testing.T) {
 	id := c.detach("--", "echo", "hello")
 	c.awaitClosed(id)
 	c.manager.stop()
+	require.NoError(t, os.RemoveAll(c.path("data", "store", "logs")))
 	c.managerArgs = append(c.managerArgs, "--nodes", "0")
 	c.startManager()
 	c.refused("has left the cluster", "logs", id)

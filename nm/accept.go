@@ -111,7 +111,7 @@ func (n *Node) validate(spec *api.LaunchSpec) error {
 	if err := n.launchSpec(spec).Validate(); err != nil {
 		return err
 	}
-	return validateFiles(spec.GetFiles())
+	return validateFiles(spec)
 }
 
 func (n *Node) launchSpec(spec *api.LaunchSpec) launch.Spec {

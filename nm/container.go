@@ -147,6 +147,7 @@ func (n *Node) end(c *container, exit *api.Exit, at uptime.Instant) {
 func (n *Node) retire(c *container, wasForked bool) {
 	n.mu.Lock()
 	delete(n.containers, c.id)
+	n.keepLogsOf(c)
 	if wasForked && n.supervisor != nil {
 		n.supervisor.Forget(c.id.String())
 	}

@@ -3,24 +3,18 @@ package nm
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/rpc"
+	"github.com/clew/clew/internal/fetch"
 	"github.com/clew/clew/nm/internal/localize"
 )
 
@@ -30,22 +24,22 @@ const (
 	// maxNameBytes is the kernel's limit on a path.
 	maxNameBytes    = 4096
 	parallelFetches = 4
-	// downloadPatience rides out a manager's restart, so that it fails no container.
-	downloadPatience = 10 * time.Minute
-	// downloadStall is how long a manager may send nothing before the download starts again.
-	downloadStall = 30 * time.Second
+	// defaultCacheBytes is YARN's.
+	defaultCacheBytes = 10 << 30
+	cacheName         = "filecache"
 )
 
 var uploadURL = regexp.MustCompile(`^upload:[0-9a-f]{64}$`)
 
-func validateFiles(files []*api.File) error {
+func validateFiles(spec *api.LaunchSpec) error {
+	files := spec.GetFiles()
 	if len(files) > maxFiles {
 		return fmt.Errorf("the launch has %d files and the limit is %d: pack them in an archive", len(files), maxFiles)
 	}
 	names := make(map[string]bool, len(files))
 	for _, file := range files {
 		name := path.Clean(file.GetName())
-		if err := validateFile(file); err != nil {
+		if err := validateFile(file, spec.GetEnvironment()); err != nil {
 			return fmt.Errorf("file %.200q: %w", file.GetName(), err)
 		} else if names[name] {
 			return fmt.Errorf("two files are named %.200q: rename one", name)
@@ -55,21 +49,21 @@ func validateFiles(files []*api.File) error {
 	return nil
 }
 
-func validateFile(file *api.File) error {
+func validateFile(file *api.File, environment map[string]string) error {
 	name, source := file.GetName(), sourceName(file)
 	switch {
 	case !filepath.IsLocal(name) || path.Clean(name) == "." || len(name) > maxNameBytes:
 		return errors.New("its name must be a relative path inside the working folder")
 	case !filepath.IsLocal(source) || source == "." || strings.Contains(source, "/"):
 		return errors.New("its source name must be the name of a file, with no folder")
-	case file.GetType() > api.FileType_FILE_TYPE_ARCHIVE:
-		return errors.New("its type needs a newer clew on this node")
+	case file.GetType() > api.FileType_FILE_TYPE_ARCHIVE || file.GetVisibility() > api.Visibility_VISIBILITY_PUBLIC:
+		return errors.New("its type or its visibility needs a newer clew on this node")
 	case uploadURL.MatchString(file.GetUrl()):
 		return nil
 	}
 	_, local, err := localize.LocalPath(file.GetUrl())
-	if err == nil && !local { // The URL is not repeated: it may hold a password.
-		return errors.New("a node fetches only upload:SHA256 and file:// URLs")
+	if err == nil && !local {
+		_, err = webURL(file, environment)
 	}
 	return err
 }
@@ -78,8 +72,39 @@ func sourceName(file *api.File) string {
 	return cmp.Or(file.GetSourceName(), path.Base(file.GetName()))
 }
 
-// linkFiles localizes files and links them into a working folder.
-func linkFiles(ctx context.Context, cache *localize.Cache, files []*api.File, workDir string) error {
+// openFiles sets up localization and the keeping of logs. It comes before the applications are restored.
+func (n *Node) openFiles() {
+	n.unkept = newUnkept()
+	n.web = fetch.NewTransport(fetch.CheckAddress)
+	n.web.DisableKeepAlives = true // No user's request follows another's on one connection.
+	n.cache = localize.Open(filepath.Join(n.options.DataDir, cacheName), cmp.Or(n.options.CacheBytes, defaultCacheBytes), localize.DefaultLimits, n.remove)
+}
+
+var visibilities = map[api.Visibility]localize.Visibility{
+	api.Visibility_VISIBILITY_PRIVATE: localize.Private, api.Visibility_VISIBILITY_PUBLIC: localize.Public,
+}
+
+func (n *Node) fileRequest(c *container, file *api.File, environment map[string]string) localize.Request {
+	request := localize.Request{User: c.User, Account: c.account, Resource: localize.Resource{
+		URL: file.GetUrl(), Name: sourceName(file), Size: file.GetSizeBytes(),
+		Archive: file.GetType() == api.FileType_FILE_TYPE_ARCHIVE, Visibility: visibilities[file.GetVisibility()],
+	}}
+	if uploadURL.MatchString(file.GetUrl()) {
+		request.Patience = uploadPatience
+		request.Remote = func(ctx context.Context) (localize.Stream, error) {
+			return n.openUpload(ctx, file.GetUrl(), c.app.id), nil
+		}
+	} else {
+		request.Patience = webPatience
+		request.Remote = func(ctx context.Context) (localize.Stream, error) { return n.openWeb(ctx, file, environment) }
+	}
+	return request
+}
+
+// linkFiles localizes a launch's files with the container's rights, and links them into its working
+// folder, which is still the node's.
+func (n *Node) linkFiles(ctx context.Context, c *container, spec *api.LaunchSpec) error {
+	files := spec.GetFiles()
 	if len(files) == 0 {
 		return nil
 	}
@@ -89,10 +114,7 @@ func linkFiles(ctx context.Context, cache *localize.Cache, files []*api.File, wo
 	for i := 0; i < len(files) && ctx.Err() == nil; i++ {
 		file := files[i]
 		group.Go(func() (err error) {
-			copies[i], err = cache.Get(ctx, localize.Resource{
-				URL: file.GetUrl(), Name: sourceName(file), Size: file.GetSizeBytes(), Archive: file.GetType() == api.FileType_FILE_TYPE_ARCHIVE,
-			})
-			if err != nil {
+			if copies[i], err = c.app.files.Get(ctx, n.fileRequest(c, file, spec.GetEnvironment())); err != nil {
 				return fmt.Errorf("cannot localize %.200q: %w", file.GetName(), err)
 			}
 			return nil
@@ -101,7 +123,7 @@ func linkFiles(ctx context.Context, cache *localize.Cache, files []*api.File, wo
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(workDir) // No name leads through another's link into the shared copies.
+	root, err := os.OpenRoot(c.workDir()) // No name leads through another's link into the shared copies.
 	if err != nil {
 		return err
 	}
@@ -117,62 +139,4 @@ func linkFiles(ctx context.Context, cache *localize.Cache, files []*api.File, wo
 		}
 	}
 	return nil
-}
-
-// download fetches an upload from a manager, and checks it against the hash that names it.
-func (n *Node) download(ctx context.Context, url string, to *os.File, maxBytes int64) error {
-	return rpc.Retry(ctx, downloadPatience, func() error {
-		if err := to.Truncate(0); err != nil {
-			return err
-		}
-		return n.downloadOnce(ctx, strings.TrimPrefix(url, "upload:"), io.NewOffsetWriter(to, 0), maxBytes)
-	})
-}
-
-func (n *Node) downloadOnce(ctx context.Context, sum string, to io.Writer, maxBytes int64) error {
-	brokeOff := func(err error) error {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "the download broke off: %v", err)
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(downloadStall, func() { cancel(errors.New("the manager sends nothing")) })
-	defer stall.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.managers.URL()+"/files/"+sum, nil)
-	if err != nil {
-		return err
-	}
-	response, err := n.managers.Do(request)
-	if err != nil {
-		return brokeOff(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	switch code := response.StatusCode; {
-	case code == http.StatusNotFound:
-		return errors.New("the manager does not have this upload: submit again")
-	case code >= http.StatusBadGateway:
-		return brokeOff(errors.New(response.Status))
-	case code != http.StatusOK:
-		return fmt.Errorf("the manager answered %s", response.Status)
-	}
-	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(to, hash, keepAlive{stall}), io.LimitReader(response.Body, maxBytes))
-	switch diskErr := new(fs.PathError); {
-	case errors.As(err, &diskErr):
-		return err
-	case err != nil:
-		return brokeOff(err)
-	case hex.EncodeToString(hash.Sum(nil)) == sum:
-		return nil
-	case size == maxBytes:
-		return fmt.Errorf("it takes more than the limit of %d bytes: split it", maxBytes)
-	}
-	return errors.New("the manager's copy does not match its checksum: submit again")
-}
-
-// keepAlive puts off a timer whenever bytes pass.
-type keepAlive struct{ timer *time.Timer }
-
-func (k keepAlive) Write(p []byte) (int, error) {
-	k.timer.Reset(downloadStall)
-	return len(p), nil
 }

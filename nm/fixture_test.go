@@ -231,7 +231,7 @@ func newRig(t testing.TB) *rig {
 	t.Cleanup(server.Close)
 	return &rig{manager: m, t: t, options: nm.Options{
 		DataDir: filepath.Join(t.TempDir(), "data [1]"), Managers: []string{server.URL}, Token: nodeToken,
-		Capacity: &api.Resource{MemoryMb: 4096, Vcores: 4}, KillGrace: 200 * time.Millisecond,
+		Capacity: &api.Resource{MemoryMb: 4096, Vcores: 4}, KillGrace: 200 * time.Millisecond, LogsStayLocal: true,
 	}}
 }
 

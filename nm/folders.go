@@ -18,14 +18,13 @@ import (
 	"github.com/clew/clew/nm/internal/uptime"
 )
 
-// The data folder. The last four names are YARN's.
+// The data folder. The last three names are YARN's.
 const (
 	storeName      = "node.db"
 	supervisorName = "supervisor"
 	usersName      = "usercache" // usercache/USER/appcache/APPLICATION/CONTAINER
 	appsName       = "appcache"
-	filesName      = "filecache" // Beside an application's containers.
-	logsName       = "userlogs"  // userlogs/APPLICATION/CONTAINER
+	logsName       = "userlogs" // userlogs/APPLICATION/CONTAINER
 )
 
 // sharedName is the folder, beside an application's containers, in which they write if they run as another user.
@@ -35,7 +34,7 @@ const sharedName = "local"
 type application struct {
 	id         cluster.AppID
 	dir        string
-	files      *localize.Cache
+	files      *localize.Application
 	containers int // Those whose working folders remain.
 	closed     bool
 	removing   bool
@@ -88,7 +87,7 @@ func (n *Node) application(id cluster.AppID, user string) *application {
 }
 
 func (n *Node) addApplication(id cluster.AppID, dir string) *application {
-	n.apps[id] = &application{id: id, dir: dir, files: localize.NewCache(filepath.Join(dir, filesName), n.download, localize.DefaultLimits)}
+	n.apps[id] = &application{id: id, dir: dir, files: n.cache.Application(id.String())}
 	return n.apps[id]
 }
 
@@ -114,6 +113,7 @@ func (n *Node) applicationClosed(id cluster.AppID) bool {
 func (n *Node) closeApplication(id cluster.AppID, report bool) {
 	app := n.application(id, "")
 	app.closed, app.report = true, app.report || report
+	n.unkept.add(id, 0)
 	if app.containers > 0 {
 		for _, c := range n.containers {
 			if c.app == app {
@@ -131,7 +131,7 @@ func (n *Node) removeIfUnused(app *application) {
 	}
 	app.removing = true
 	n.tasks.Go(func() {
-		app.files.Close()
+		app.files.Remove()
 		n.remove(app.dir)
 		now := time.Now()
 		_ = os.Chtimes(filepath.Join(n.options.DataDir, logsName, app.id.String()), now, now) // Retention starts here.

@@ -3,7 +3,6 @@ package nm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -12,11 +11,11 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/logbundle"
 	"github.com/clew/clew/nm/internal/logfile"
 )
 
 const (
-	logPieceBytes = 256 << 10
 	// A follower looks at a quiet file less and less often, between these bounds.
 	// The container's end wakes it at once.
 	minFollowPause = 10 * time.Millisecond
@@ -30,11 +29,12 @@ func (n *Node) readLog(ctx context.Context, id cluster.ContainerID, request *api
 	n.mu.Lock()
 	c := n.containers[id]
 	known, err := n.lookUp(id)
+	closed := n.applicationClosed(id.Attempt.App)
 	n.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(n.logDir(id)); err != nil && known == nil {
+	if _, err := os.Stat(n.logDir(id)); err != nil && (known == nil || closed && !known.Unlaunched) {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
 			"node %s has no logs of %s: it has not been launched there, or its application ended over %s ago", n.id, id, n.options.LogRetention)
 	}
@@ -48,8 +48,8 @@ func (n *Node) readLog(ctx context.Context, id cluster.ContainerID, request *api
 		switch {
 		case err != nil && !missing:
 			return err
-		case !following && missing && reader.name != logfile.Stdout && reader.name != logfile.Stderr:
-			return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "container %s has no log named %.100q; try stdout or stderr", id, reader.name)
+		case !following && missing:
+			return logbundle.NoSuchLog(id.String(), reader.name)
 		case !following:
 			return nil
 		case reader.offset != before:
@@ -86,13 +86,12 @@ func (r *logReader) catchUp() error {
 		r.offset = max(0, size+r.offset)
 	}
 	for r.offset < size {
-		data, start, err := logfile.ReadAt(f, r.offset, logPieceBytes)
+		data, start, err := logfile.ReadAt(f, r.offset, logbundle.PieceBytes)
 		if err != nil || len(data) == 0 {
 			return err
 		}
 		if start > r.offset {
-			notice := fmt.Appendf(nil, "[clew: %d bytes were dropped here, to keep this container's logs under the node's cap]\n", start-r.offset)
-			if err := r.send(&api.ReadLogResponse{Data: notice, NextOffset: start}); err != nil {
+			if err := r.send(logbundle.Notice(r.offset, start)); err != nil {
 				return err
 			}
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/nm/internal/cgroup"
 	"github.com/clew/clew/nm/internal/health"
+	"github.com/clew/clew/nm/internal/localize"
 	"github.com/clew/clew/nm/internal/store"
 	"github.com/clew/clew/nm/internal/supervisor"
 )
@@ -42,6 +43,9 @@ type Node struct {
 	managers  *rpc.Peer
 	tracker   apiconnect.NodeTrackerServiceClient
 	server    *http.Server
+	cache     *localize.Cache
+	web       *http.Transport // For files outside the cluster.
+	unkept    *unkept
 	accounts  accounts
 	cgroup    cgroup.Group // Zero if the node watches its containers instead.
 	cgroupErr error        // Why it must.
@@ -131,6 +135,7 @@ func open(options Options) (*Node, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w; correct that, or move the file aside to start as a new node", path, err)
 	}
+	n.openFiles()
 	n.server = rpc.NewServer(n.routes())
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n, nil
@@ -160,6 +165,8 @@ func (n *Node) start(ctx context.Context) error {
 			go n.close(fmt.Errorf("serving on %s: %w", n.id, err))
 		}
 	})
+	n.tasks.Go(n.cache.Tidy)
+	n.tasks.Go(n.keepLogs)
 	n.tasks.Go(n.expireLogs)
 	n.startChecking(ctx)
 	return n.startSession(ctx)
@@ -185,6 +192,7 @@ func (n *Node) Err() error {
 
 // Close stops the node manager and leaves its containers running. It returns Err.
 func (n *Node) Close() error {
+	n.keepLastLogs()
 	n.close(nil)
 	return n.err
 }
@@ -198,6 +206,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	} else if err != nil {
 		return errors.Join(err, n.Close())
 	}
+	n.keepLastLogs()
 	return errors.Join(n.unregister(ctx), n.Close())
 }
 

@@ -66,6 +66,10 @@ type Options struct {
 	LogCapBytes int64
 	// LogRetention is how long logs are kept after their application, by default 7 days.
 	LogRetention time.Duration
+	// LogsStayLocal keeps the node from sending ended containers' logs to the manager's store.
+	LogsStayLocal bool
+	// CacheBytes is the size past which shared copies of files that are not in use are removed, by default 10 GiB.
+	CacheBytes int64
 
 	// Executable is the program of a built-in launch. It defaults to this process's.
 	Executable string

@@ -41,7 +41,7 @@ func (n *Node) stage(ctx context.Context, c *container, request launchRequest) (
 	if err := n.makeFolders(c); err != nil {
 		return program, err
 	}
-	if err := linkFiles(ctx, c.app.files, request.spec.GetFiles(), c.workDir()); err != nil {
+	if err := n.linkFiles(ctx, c, request.spec); err != nil {
 		return program, err
 	}
 	if err := c.account.Give(c.workDir()); err != nil {

@@ -1,21 +1,62 @@
 package rm
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/blob"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/projections"
+	"github.com/clew/clew/rm/internal/keptlogs"
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/uploads"
 )
 
-// sweepUploads removes old uploads each hour, while this manager leads and knows which are in use.
-func sweepUploads(ctx context.Context, store *uploads.Store, candidate *leader.Candidate, views *projections.Projections, logger *slog.Logger) error {
-	for ticks := time.Tick(time.Hour); ; {
+const (
+	// storePatience is how long a start waits to hear whether S3 accepts the settings.
+	storePatience = 2 * time.Second
+	// A sweep lists the whole store, so there are only ten in a retention time, within these bounds.
+	minSweepPause = time.Second
+	maxSweepPause = 6 * time.Hour
+	// firstSweep is early, so that a manager that is restarted often sweeps too.
+	firstSweep = 5 * time.Minute
+)
+
+// stores are what --store holds.
+type stores struct {
+	uploads *uploads.Store
+	logs    *keptlogs.Store
+}
+
+// openStores refuses a store that refuses the manager. One that is away must not keep the cluster down.
+func openStores(ctx context.Context, options Options) (stores, error) {
+	objects, err := blob.Open(cmp.Or(options.Store, dataDir(options.DataDir).path("store")))
+	if err != nil {
+		return stores{}, err
+	}
+	brief, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	if err := objects.Prepare(brief); api.Retryable(err) || err != nil && brief.Err() != nil {
+		options.Logger.Warn("the store does not answer; until it does, uploads fail and logs stay on the nodes", "error", err)
+	} else if err != nil {
+		return stores{}, fmt.Errorf("opening the store: %w", err)
+	}
+	return stores{&uploads.Store{Objects: objects}, &keptlogs.Store{Objects: objects, Retention: cmp.Or(options.LogRetention, keptlogs.DefaultRetention)}}, nil
+}
+
+// sweep removes old uploads and logs, while this manager leads and knows which uploads are in use.
+func (s stores) sweep(ctx context.Context, candidate *leader.Candidate, views *projections.Projections, logger *slog.Logger) error {
+	pause := maxSweepPause
+	if s.logs.Retention > 0 {
+		pause = min(max(s.logs.Retention/10, minSweepPause), pause)
+	}
+	for wait := min(firstSweep, pause); ; {
 		select {
-		case <-ticks:
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return nil
 		}
@@ -23,6 +64,7 @@ func sweepUploads(ctx context.Context, store *uploads.Store, candidate *leader.C
 		if err != nil || views.Await(ctx, term.Committed().Slot) != nil {
 			continue
 		}
+		wait = pause
 		var inUse []uploads.Digest
 		views.View(func(state *cluster.State) {
 			for _, app := range state.Apps {
@@ -30,8 +72,8 @@ func sweepUploads(ctx context.Context, store *uploads.Store, candidate *leader.C
 				inUse = append(inUse, digests...)
 			}
 		})
-		if err := store.Sweep(inUse, time.Now()); err != nil {
-			logger.Warn("cannot remove old uploads", "error", err)
+		if err := cmp.Or(s.uploads.Sweep(ctx, inUse, time.Now()), s.logs.Sweep(ctx, time.Now())); err != nil && ctx.Err() == nil {
+			logger.Warn("cannot remove old uploads and logs from the store", "error", err)
 		}
 	}
 }

@@ -25,7 +25,6 @@ import (
 	"github.com/clew/clew/projections"
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/server"
-	"github.com/clew/clew/rm/internal/uploads"
 	"github.com/clew/clew/telemetry"
 )
 
@@ -55,6 +54,7 @@ func Start(ctx context.Context, options Options) (*Manager, error) {
 	if options, err = options.resolve(loaded.Manager.Listen); err != nil {
 		return nil, err
 	}
+	options.LogRetention = cmp.Or(options.LogRetention, loaded.Files.KeptLogRetention)
 	reportSettings(options, loaded)
 	m := &Manager{}
 	m.ctx, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -95,7 +95,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	if err != nil {
 		return err
 	}
-	store, err := uploads.Open(cmp.Or(options.Store, dir.path("store")))
+	store, err := openStores(m.ctx, options)
 	if err != nil {
 		return err
 	}
@@ -133,14 +133,14 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	m.flush, m.resign = observer.Close, candidate.Resign
 
 	m.serve(listener, options.Logger, &server.Server{
-		Candidate: candidate, Log: log, Projections: views, Uploads: store, Guard: m.guard,
+		Candidate: candidate, Log: log, Projections: views, Uploads: store.uploads, KeptLogs: store.logs, Guard: m.guard,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
 		ConfDir:    options.ConfDir,
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
 		Metrics:    observer.Handler(), ExportTraces: observer.Export, Logger: options.Logger,
 	})
 	m.work(func() error { return candidate.Run(m.ctx) })
-	m.work(func() error { return sweepUploads(m.ctx, store, candidate, views, options.Logger) })
+	m.work(func() error { return store.sweep(m.ctx, candidate, views, options.Logger) })
 	select {
 	case <-candidate.Placed():
 		return nil

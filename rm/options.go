@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/clew/clew/rm/internal/server"
 )
@@ -38,9 +39,11 @@ type Options struct {
 	Topic   string
 	// KafkaConfig is a Kafka client's properties file, from which the TLS and SASL settings are taken.
 	KafkaConfig string
-	// KeyFile and Store, a folder for uploads, are inside DataDir by default. Managers of one log must share them.
+	// KeyFile and Store, a folder or an s3:// URL for uploads and kept logs, are inside DataDir by default. Managers of one log must share them.
 	KeyFile string
 	Store   string
+	// LogRetention is how long the store keeps logs: by default as the configuration says, or 30 days. Negative is for ever.
+	LogRetention time.Duration
 	// OTLP is the URL of a collector. The OTEL_* variables apply too.
 	OTLP string
 	Auth Auth

@@ -41,8 +41,9 @@ var routes = map[string]route{
 	"GET /readyz":          {may: anybody},
 	"GET /metrics":         {may: append(slices.Clone(users), scraper, falseProxy, farProxy)},
 	"PUT /files/{digest}":  {may: users},
-	"HEAD /files/{digest}": {may: users},
+	"HEAD /files/{digest}": {may: []party{appOwner, ownersProxy}, unaware: users},
 	"GET /files/{digest}":  {may: append(slices.Clone(nodes), anotherHostNode)},
+	"PUT /logs":            {may: nodes},
 
 	apiconnect.ClientServiceNewApplicationProcedure: {may: users},
 	apiconnect.ClientServiceSubmitApplicationProcedure: {may: []party{appOwner, ownersProxy}, unaware: users, request: func(s *scene) proto.Message {

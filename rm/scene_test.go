@@ -263,6 +263,9 @@ func (s *scene) call(who party, name string, rule route) error {
 
 func (s *scene) callPlain(peer *rpc.Peer, method, path string) error {
 	path = strings.ReplaceAll(path, "{digest}", fmt.Sprintf("%x", sha256.Sum256([]byte(sceneUpload))))
+	if path == "/logs" {
+		path += "?node=" + s.node.GetId() + "&first=" + s.container + "&last=" + s.container
+	}
 	var body io.Reader
 	if method == http.MethodPut {
 		body = strings.NewReader(sceneUpload)
@@ -277,6 +280,8 @@ func (s *scene) callPlain(peer *rpc.Peer, method, path string) error {
 		return nil
 	case http.StatusUnauthorized:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%s", response.Status)
+	case http.StatusNotFound:
+		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "%s", response.Status)
 	case http.StatusForbidden:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "%s", response.Status)
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/s3"
 	"github.com/clew/clew/internal/text"
 )
 
@@ -55,7 +56,9 @@ func (j Job) MasterLaunch() *api.LaunchSpec {
 	for name, value := range j.Environment {
 		environment[environmentPrefix+name] = value
 	}
-	return &api.LaunchSpec{Builtin: true, Arguments: slices.Concat(arguments, []string{"--"}, j.Command), Environment: environment, Files: j.Files}
+	// A file in S3 is fetched with the tasks' AWS_* variables, which the master's launch does not have.
+	files := slices.DeleteFunc(slices.Clone(j.Files), func(file *api.File) bool { return s3.IsURL(file.GetUrl()) })
+	return &api.LaunchSpec{Builtin: true, Arguments: slices.Concat(arguments, []string{"--"}, j.Command), Environment: environment, Files: files}
 }
 
 // parseJob is the inverse of MasterLaunch, given the arguments after the subcommand.

@@ -48,7 +48,7 @@ func (t Target) check(ctx context.Context, keyID string) error {
 	if exists(filepath.Join(t.Data, backupName)) {
 		return fmt.Errorf("%s is a backup; name another data folder", t.Data)
 	}
-	if _, err := folderOf(t.store()); err != nil {
+	if _, err := uploadsIn(t.store()); err != nil {
 		return err
 	}
 	moved, err := readNote[movedNote](t.Data, movedName)

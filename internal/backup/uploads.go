@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 
 	"github.com/clew/clew/api"
 )
@@ -28,25 +26,19 @@ var (
 	errDigest  = errors.New("the content does not match its digest")
 )
 
+const uploadsName = "uploads"
+
 // folder holds the uploads of a store.
 type folder string
 
-func folderOf(store string) (folder, error) {
-	if strings.Contains(store, "://") {
-		parsed, err := url.Parse(store)
-		if err != nil || parsed.Scheme != "file" || parsed.Host != "" {
-			return "", errors.New("--store takes a folder, or a URL such as file:///shared/clew")
-		}
-		store = parsed.Path
-	}
-	return folder(filepath.Join(store, "uploads")), nil
-}
+func (f folder) prepare(context.Context) error { return os.MkdirAll(string(f), 0o700) }
+func (f folder) sync() error                   { return syncFolder(string(f)) }
 
 // OpenStore reads the uploads in a manager's --store. Its error is fs.ErrNotExist if no manager has used it.
 func OpenStore(store string) (Uploads, error) {
-	uploads, err := folderOf(store)
-	if err == nil {
-		_, err = os.Stat(string(uploads))
+	uploads, err := uploadsIn(store)
+	if dir, local := uploads.(folder); local {
+		_, err = os.Stat(string(dir))
 	}
 	if err != nil {
 		return nil, err
@@ -69,11 +61,11 @@ func (f folder) Open(_ context.Context, digest string) (io.ReadCloser, error) {
 
 // copyUploads adds to a store the uploads that it lacks. One bad file must not cost the rest.
 func copyUploads(ctx context.Context, from Uploads, store string) (held int, bad []string, err error) {
-	to, err := folderOf(store)
+	to, err := uploadsIn(store)
 	if err != nil {
 		return 0, nil, err
 	}
-	if err := os.MkdirAll(string(to), 0o700); err != nil {
+	if err := to.prepare(ctx); err != nil {
 		return 0, nil, err
 	}
 	names, err := from.List(ctx)
@@ -93,7 +85,7 @@ func copyUploads(ctx context.Context, from Uploads, store string) (held int, bad
 			return held, bad, fmt.Errorf("copying upload %s: %w", name, err)
 		}
 	}
-	return held, bad, syncFolder(string(to))
+	return held, bad, to.sync()
 }
 
 var errExpired = errors.New("the upload was removed after it was listed")

@@ -59,7 +59,7 @@ func newRestoreCommand() *cobra.Command {
 	flags.Lookup("data").Usage = "the manager's data `DIR` (default that of clew up)"
 	flags.Lookup("kafka").Usage = "put the log on these `BROKERS` (default: in --data)"
 	flags.StringVar(&target.KeyFile, "key-file", "", "write the cluster key to this `FILE` (default: in --data)")
-	flags.StringVar(&target.Store, "store", "", "put the uploads in the folder at this `URL` or path (default: in --data)")
+	flags.StringVar(&target.Store, "store", "", "put the uploads in the folder or S3 bucket at this `URL` or path (default: in --data)")
 	flags.BoolVar(&target.KeepRunning, "keep-running", false, "let applications go on; only if the manager was stopped before the backup, and has not run since")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if target.Data, err = log.dataDir(); err != nil {

@@ -77,6 +77,7 @@ func writeConfigJSON(w io.Writer, loaded *config.Loaded, loadErr error) error {
 		Cluster  json.RawMessage  `json:"cluster,omitempty"`
 		Manager  *config.Manager  `json:"manager,omitempty"`
 		Node     *config.Node     `json:"node,omitempty"`
+		Files    config.Files     `json:"files,omitzero"`
 	}{Valid: loadErr == nil, Errors: []config.Problem{}, Warnings: []config.Problem{}, Ignored: []config.Problem{}}
 
 	if problems, ok := errors.AsType[config.Problems](loadErr); ok {
@@ -89,6 +90,7 @@ func writeConfigJSON(w io.Writer, loaded *config.Loaded, loadErr error) error {
 			return err
 		}
 		report.Cluster, report.Manager, report.Node = cluster, &loaded.Manager, &loaded.Node
+		report.Files = loaded.Files
 		report.Warnings, report.Ignored = append(report.Warnings, loaded.Warnings...), append(report.Ignored, loaded.Ignored...)
 	}
 	encoder := json.NewEncoder(w)

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,17 +28,14 @@ const (
 	defaultMasterMB = 256
 )
 
-// archiveName matches what a node unpacks. Like YARN's, it would place anything else as it is.
-var archiveName = regexp.MustCompile(`(?i)\.(zip|jar|tar|tar\.gz|tgz)$`)
-
 // jobFlags are the flags of `run` that describe the application.
 type jobFlags struct {
-	set                                   *pflag.FlagSet
-	count, retries                        int
-	memoryMB, vcores, masterMB            int64
-	priority                              int32
-	queue, name, label, lifetime          string
-	resources, tags, files, archives, env []string
+	set                                      *pflag.FlagSet
+	count, retries                           int
+	memoryMB, vcores, masterMB               int64
+	priority                                 int32
+	queue, name, label, lifetime, visibility string
+	resources, tags, files, archives, env    []string
 }
 
 func addJobFlags(flags *pflag.FlagSet) *jobFlags {
@@ -55,8 +50,9 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	flags.Int32Var(&f.priority, "priority", 0, "the application's `PRIORITY`; the higher is served first")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `TAG` to find it and bill it by (repeatable)")
 	flags.StringVar(&f.label, "label", "", "run on the nodes with this `LABEL`")
-	flags.StringArrayVar(&f.files, "file", nil, "put the file at `PATH[#NAME]` in each task's folder (repeatable)")
-	flags.StringArrayVar(&f.archives, "archive", nil, "unpack the archive at `PATH[#NAME]` into a folder of its name (repeatable)")
+	flags.StringArrayVar(&f.files, "file", nil, "put the file at this `PATH[#NAME]` or URL in each task's folder (repeatable)")
+	flags.StringArrayVar(&f.archives, "archive", nil, "unpack the archive at this `PATH[#NAME]` or URL into a folder of its name (repeatable)")
+	flags.StringVar(&f.visibility, "visibility", "application", "`WHO` shares a node's copy of each file: this application, all of yours (private), or public")
 	flags.StringArrayVar(&f.env, "env", nil, "set `K=V` for each task; K alone passes on your own value (repeatable)")
 	flags.IntVar(&f.retries, "retries", 0, "try a failed task `N` more times")
 	flags.StringVar(&f.lifetime, "lifetime", "", "kill the application after this `TIME`, such as 90s or 2h")
@@ -68,11 +64,7 @@ type job struct {
 	shell.Job
 	submission *api.Submission
 	uploads    []upload
-}
-
-type upload struct {
-	path, name string
-	kind       api.FileType
+	visibility api.Visibility
 }
 
 func (f *jobFlags) job(command []string) (*job, error) {
@@ -112,7 +104,10 @@ func (f *jobFlags) job(command []string) (*job, error) {
 		}
 		j.Environment[name] = value
 	}
-	if err := errors.Join(j.addUploads(f.files, api.FileType_FILE_TYPE_FILE), j.addUploads(f.archives, api.FileType_FILE_TYPE_ARCHIVE)); err != nil {
+	if j.visibility, err = parseVisibility(f.visibility); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(j.addFiles(f.files, api.FileType_FILE_TYPE_FILE), j.addFiles(f.archives, api.FileType_FILE_TYPE_ARCHIVE)); err != nil {
 		return nil, err
 	}
 	if err := j.Validate(); err != nil {
@@ -144,40 +139,16 @@ func namedResources(pairs []string) (map[string]int64, error) {
 	return named, nil
 }
 
-// addUploads reads PATH, or Hadoop's PATH#NAME where no file has that whole name.
-func (j *job) addUploads(values []string, kind api.FileType) error {
-	for _, value := range values {
-		u := upload{path: value, name: filepath.Base(value), kind: kind}
-		_, err := os.Stat(value)
-		if mark := strings.LastIndexByte(value, '#'); err != nil && mark > 0 && mark < len(value)-1 {
-			u.path, u.name = value[:mark], path.Clean(value[mark+1:])
-			_, err = os.Stat(u.path)
-		}
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return fmt.Errorf("the file %.500q does not exist", u.path)
-		case err != nil:
-			return err
-		case !filepath.IsLocal(u.name) && u.path != value:
-			return fmt.Errorf("%.100q is not a name inside a task's folder", u.name)
-		case kind == api.FileType_FILE_TYPE_ARCHIVE && !archiveName.MatchString(u.path):
-			return fmt.Errorf("%.500q would not be unpacked: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz; pack it so, or send it with --file", u.path)
-		}
-		j.uploads = append(j.uploads, u)
-	}
-	return nil
-}
-
 // checkProgram refuses a relative path to a program that no task would find.
 func (j *job) checkProgram() error {
 	program := j.Command[0]
 	if !strings.Contains(program, "/") || !filepath.IsLocal(program) {
 		return nil
 	}
-	for _, u := range j.uploads {
-		if strings.HasPrefix(path.Clean(program)+"/", u.name+"/") {
-			return nil
-		}
+	holds := func(name string) bool { return strings.HasPrefix(path.Clean(program)+"/", name+"/") }
+	if slices.ContainsFunc(j.uploads, func(u upload) bool { return holds(u.name) }) ||
+		slices.ContainsFunc(j.Files, func(file *api.File) bool { return holds(file.GetName()) }) {
+		return nil
 	}
 	return fmt.Errorf("a task starts in a folder of its own, where %s is missing; send it with `--file %s -- ./%s`, or give an absolute path that every node has",
 		program, program, path.Base(program))
@@ -223,7 +194,7 @@ func (j *job) prepare(ctx context.Context, manager *client.Client) error {
 		if err != nil {
 			return err
 		}
-		file.Name, file.Type = u.name, u.kind
+		file.Name, file.Type, file.Visibility = u.name, u.kind, j.visibility
 		j.Files = append(j.Files, file)
 	}
 	return j.Validate()

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,10 +147,10 @@ func (l *logsCommand) print() error {
 		return err
 	}
 	var failure error
-	printed, silentNodes := 0, map[string]bool{}
+	printed, gaps := 0, logGaps{}
 	for _, container := range containers {
 		for _, file := range l.files {
-			if silentNodes[container.GetNodeId()] {
+			if gaps.hopeless(container) {
 				continue
 			}
 			out := &logFile{logsCommand: l, container: container, name: file}
@@ -160,8 +162,9 @@ func (l *logsCommand) print() error {
 			case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && !out.begun && file != "stdout" && file != "stderr":
 				// Any other file is one that only some containers write.
 			case api.Retryable(err), api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT:
-				silentNodes[container.GetNodeId()] = true
-				failure = errors.Join(failure, fmt.Errorf("the logs on %s are left out: %w", container.GetNodeId(), err))
+				if gaps.note(container, err) {
+					failure = errors.Join(failure, fmt.Errorf("logs on %s are left out: %w", container.GetNodeId(), err))
+				}
 			default:
 				return err
 			}
@@ -171,6 +174,28 @@ func (l *logsCommand) print() error {
 		return fmt.Errorf("no container of %s has a log file named %.200s", l.app, strings.Join(l.files, " or "))
 	}
 	return failure
+}
+
+// logGaps holds, for each node with logs that are missing, the end of the earliest container for which it was
+// waited for in vain. Logs are kept in the order of their ends, so those of later ones are not in the store either.
+type logGaps map[string]int64
+
+func endOf(container *api.Container) int64 { return cmp.Or(container.GetEndedMs(), math.MaxInt64-1) }
+
+func (g logGaps) hopeless(container *api.Container) bool {
+	since, noted := g[container.GetNodeId()]
+	return noted && endOf(container) >= since
+}
+
+// note reports whether this is the node's first gap.
+func (g logGaps) note(container *api.Container, err error) bool {
+	_, noted := g[container.GetNodeId()]
+	if api.Retryable(err) {
+		g[container.GetNodeId()] = endOf(container)
+	} else if !noted {
+		g[container.GetNodeId()] = math.MaxInt64
+	}
+	return !noted
 }
 
 func (l *logsCommand) followAll(patient *client.Client) error {

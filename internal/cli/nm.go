@@ -58,6 +58,7 @@ type nodeFlags struct {
 	changed          func(name string) bool
 	memoryMB, vcores int64
 	resources        []string
+	fleeting         bool // The store is removed with the node, so logs are not sent to it.
 }
 
 func addNodeFlags(command *cobra.Command, prefix, memoryDefault string) *nodeFlags {
@@ -177,6 +178,7 @@ func newNMCommand() *cobra.Command {
 		} else if daemon.data == "" {
 			options.DataDir = filepath.Join(options.DataDir, "nm")
 		}
+		options.CacheBytes, options.LogsStayLocal = loaded.Files.CacheBytes, loaded.Files.LogsStayLocal
 		options.Managers, options.Token, options.User, options.Logger = caller.Managers, caller.Token, caller.User, logger
 		options.Listen, options.Host = cmp.Or(daemon.listen, files.Listen), cmp.Or(*host, files.Host)
 		options.Rack = cmp.Or(*rack, files.Rack(nodeNames(options)...))

@@ -89,6 +89,7 @@ func startCluster(ctx context.Context, options rm.Options, flags *nodeFlags, cou
 		if node, err = flags.options(loaded.Node, count); err != nil {
 			return nil, err
 		}
+		node.CacheBytes, node.LogsStayLocal = loaded.Files.CacheBytes, loaded.Files.LogsStayLocal || flags.fleeting
 		if gpus, err = findGPUs(ctx, loaded.Node.GPUs, options.Logger); err != nil {
 			return nil, err
 		}
@@ -157,7 +158,7 @@ func withLocalCluster(ctx context.Context, log io.Writer, conf, otlp string, wor
 		return err
 	}
 	c, err := startCluster(ctx, rm.Options{DataDir: dir, Listen: "127.0.0.1:0", ConfDir: conf, OTLP: otlp, Auth: rm.AuthToken,
-		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, &nodeFlags{}, 1)
+		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, &nodeFlags{fleeting: true}, 1)
 	if err != nil && ctx.Err() != nil {
 		err = errInterrupted
 	} else if err == nil {

@@ -100,6 +100,9 @@ func (s *State) apply(event *api.Event) error {
 		return s.registerNode(at, body.NodeRegistered.GetSpec())
 	case *api.Event_NodeLeft:
 		return s.leaveNode(at, body.NodeLeft)
+	case *api.Event_LogsKept:
+		_, err := s.node(body.LogsKept.GetNodeId())
+		return err
 	case *api.Event_NodeCleaned:
 		return s.cleanNode(body.NodeCleaned)
 	case *api.Event_NodeForgotten:

@@ -26,6 +26,7 @@ var kindsByLevel = [FeatureLevel + 1][]EventKind{
 		"tokens_revoked", "key_rotated", "keys_retired",
 		"feature_level_raised", "leader_resigned",
 		"node_health_changed", "node_lists_changed", "node_decommissioning", "node_recommissioned",
+		"logs_kept",
 	},
 }
 

@@ -43,6 +43,7 @@ type Loaded struct {
 	Cluster *api.Config
 	Manager Manager
 	Node    Node
+	Files   Files
 	// Warnings are about settings that probably do not do what was meant.
 	Warnings []Problem
 	// Ignored are the settings that have no effect in clew.
@@ -121,7 +122,7 @@ func LoadFS(files fs.FS) (*Loaded, error) {
 	}
 	r.readCluster(kind)
 	r.nodeListSettings() // For LoadNodeLists. They are checked here, and do not count as ignored.
-	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode()}
+	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode(), Files: r.readFiles()}
 	if r.failed() {
 		return nil, r.errors
 	}

@@ -20,7 +20,7 @@ func TestAnObjectIsAddressedAsItsServerExpects(t *testing.T) {
 		variables      variables
 		location, want string
 	}{
-		{nil, "s3://b/a b+c%/é?", "https://b.s3.us-east-1.amazonaws.com/a%20b%2Bc%25/%C3%A9%3F"},
+		{variables{"AWS_REGION": "us-east-1"}, "s3://b/a b+c%/é?", "https://b.s3.us-east-1.amazonaws.com/a%20b%2Bc%25/%C3%A9%3F"},
 		{variables{"AWS_DEFAULT_REGION": "eu-west-1"}, "s3a://b.c/k", "https://s3.eu-west-1.amazonaws.com/b.c/k"},
 		{variables{"AWS_ENDPOINT_URL": "http://other", "AWS_ENDPOINT_URL_S3": "http://s3:9/base/"}, "s3://b/k", "http://s3:9/base/b/k"},
 	} {
@@ -30,7 +30,7 @@ func TestAnObjectIsAddressedAsItsServerExpects(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, c.want, url)
 	}
-	for name, value := range (variables{"AWS_REGION": "x/y", "AWS_ENDPOINT_URL": "s3:9", "AWS_ACCESS_KEY_ID": "alone"}) {
+	for name, value := range (variables{"AWS_REGION": "x/y", "AWS_ENDPOINT_URL": "s3:9", "AWS_ACCESS_KEY_ID": "alone", "AWS_SECRET_ACCESS_KEY": ""}) {
 		_, err := FromVariables(variables{name: value}.get).SignURL(Object{"b", "k"}, time.Now())
 		require.ErrorContains(t, err, name)
 	}

@@ -67,6 +67,14 @@ func Load(variable func(string) string) (Settings, error) {
 	return s, nil
 }
 
+// Anonymous returns the settings without their credentials.
+func (s Settings) Anonymous() Settings {
+	if s.credentials.AccessKeyID != "" {
+		s.credentials, s.region = credentials.Credentials{}, s.regionOrDefault()
+	}
+	return s
+}
+
 // readProfile adds one section's values. One that is indented under a key without a value is named KEY.NAME.
 func readProfile(content, name string, values map[string]string) {
 	inside, parent := false, ""
@@ -100,6 +108,8 @@ func (s Settings) locate(object Object) (*url.URL, error) {
 	region := s.regionOrDefault()
 	u, path := &url.URL{Scheme: "https", Host: "s3." + region + ".amazonaws.com"}, "/"+object.Bucket+"/"+object.Key
 	switch {
+	case s == Settings{}:
+		return nil, errors.New("nothing says how to reach S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL")
 	case (s.credentials.AccessKeyID == "") != (s.credentials.SecretAccessKey == ""):
 		return nil, errors.New("S3 needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and only one is given")
 	case !wordForm.MatchString(region):

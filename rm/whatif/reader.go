@@ -151,7 +151,7 @@ func (r *reader) clusterEvent(event *api.Event) bool {
 		} else {
 			r.plan(event, r.state.Config)
 		}
-	case *api.Event_NodeCleaned, *api.Event_ApplicationIdExpired:
+	case *api.Event_NodeCleaned, *api.Event_LogsKept, *api.Event_ApplicationIdExpired:
 	default:
 		_, ofApplication := cluster.AppOf(event)
 		return !ofApplication

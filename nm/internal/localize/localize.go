@@ -1,5 +1,8 @@
-// Package localize brings an application's files and archives to a node. Each is
-// fetched once, however many containers need it, and appears whole or not at all.
+// Package localize brings files and archives to a node. Each is fetched once, however many
+// containers need it, and appears whole or not at all.
+//
+// An application asks each source once, with its own submitter's rights, which version it holds.
+// Only then may it share a copy of that version, so the cache gives nobody what the source would not.
 package localize
 
 import (
@@ -8,38 +11,66 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
-	"github.com/clew/clew/nm/internal/uptime"
+	"github.com/clew/clew/internal/rpc"
+	"github.com/clew/clew/nm/internal/account"
+)
+
+// Visibility says who shares a copy.
+type Visibility int
+
+// The visibilities are YARN's.
+const (
+	OfApplication Visibility = iota
+	Private
+	Public
 )
 
 // Resource is one thing to fetch.
 type Resource struct {
-	URL     string
-	Name    string // The source's base name, whose ending says how an archive is packed.
-	Archive bool
-	Size    int64 // Checked unless 0.
+	URL        string
+	Name       string // The source's base name, whose ending says how an archive is packed.
+	Archive    bool
+	Size       int64 // Checked unless 0.
+	Visibility Visibility
 }
 
-// Download writes the content of a URL that is not file:// to an empty file.
-// It must fail rather than write more than maxBytes.
-type Download func(ctx context.Context, url string, to *os.File, maxBytes int64) error
+// Request is a resource, and who wants it.
+type Request struct {
+	Resource
+	User    string
+	Account *account.Account
+	// Remote opens a URL that is not file://. A retryable error, from it or from the content, is
+	// tried again while Patience lasts.
+	Remote   func(context.Context) (Stream, error)
+	Patience time.Duration
+}
 
-// Cache is one application's folder of resources.
-type Cache struct {
-	dir      string
-	download Download
-	limits   Limits
-	ctx      context.Context // A fetch outlives the container that began it.
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
+// Stream is a remote source that has agreed to be read.
+type Stream struct {
+	io.ReadCloser
+	// Version names the source and its content. Without one, the copy is not shared.
+	Version string
+	// Size is 0 or less if it is not known.
+	Size int64
+}
+
+// Application holds the resources of one application. Its folder has, for each, a copy or a link to a shared one.
+type Application struct {
+	cache   *Cache
+	dir     string
+	ctx     context.Context // A fetch outlives the container that began it.
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	fetches map[Resource]*fetch
+	held    []*sharedCopy
 }
 
 type fetch struct {
@@ -48,39 +79,56 @@ type fetch struct {
 	err  error
 }
 
-// NewCache uses dir, and creates it when it is first needed.
-func NewCache(dir string, download Download, limits Limits) *Cache {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &Cache{dir: dir, download: download, limits: limits, ctx: ctx, cancel: cancel, fetches: map[Resource]*fetch{}}
+// Application takes up what an earlier node manager held for the application. Call it once for each.
+func (c *Cache) Application(id string) *Application {
+	a := &Application{cache: c, dir: filepath.Join(c.dir, applicationsName, id), fetches: map[Resource]*fetch{}}
+	a.ctx, a.cancel = context.WithCancel(context.Background())
+	links, _ := os.ReadDir(a.dir)
+	for _, link := range links {
+		if target, err := os.Readlink(filepath.Join(a.dir, link.Name())); err == nil {
+			if e := c.hold(filepath.Base(target)); e != nil {
+				a.held = append(a.held, e)
+			}
+		}
+	}
+	return a
 }
 
-// Close ends the fetches under way. It leaves the folder.
-func (c *Cache) Close() {
-	c.mu.Lock()
-	c.cancel()
-	c.mu.Unlock()
-	c.running.Wait()
+// Close ends the fetches under way. It leaves the copies.
+func (a *Application) Close() {
+	a.mu.Lock()
+	a.cancel()
+	a.mu.Unlock()
+	a.running.Wait()
 }
 
-// Get returns the path of r's local copy, fetching it if nobody has.
-func (c *Cache) Get(ctx context.Context, r Resource) (string, error) {
-	c.mu.Lock()
-	f := c.fetches[r]
-	if f == nil && c.ctx.Err() == nil {
+// Remove closes, removes the application's own copies, and lets go of the shared ones.
+func (a *Application) Remove() {
+	a.Close()
+	a.cache.remove(a.dir)
+	a.cache.release(a.held...)
+	a.held = nil
+}
+
+// Get returns the path of a local copy, fetching it if nobody has.
+func (a *Application) Get(ctx context.Context, r Request) (string, error) {
+	a.mu.Lock()
+	f := a.fetches[r.Resource]
+	if f == nil && a.ctx.Err() == nil {
 		f = &fetch{done: make(chan struct{})}
-		c.fetches[r] = f
-		c.running.Go(func() {
+		a.fetches[r.Resource] = f
+		a.running.Go(func() {
 			defer close(f.done)
-			if f.path, f.err = c.fetch(r); f.err != nil {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.fetches, r) // The next container tries again.
+			if f.path, f.err = a.fetch(r); f.err != nil {
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				delete(a.fetches, r.Resource) // The next container tries again.
 			}
 		})
 	}
-	c.mu.Unlock()
+	a.mu.Unlock()
 	if f == nil {
-		return "", c.ctx.Err()
+		return "", a.ctx.Err()
 	}
 	select {
 	case <-f.done:
@@ -90,91 +138,88 @@ func (c *Cache) Get(ctx context.Context, r Resource) (string, error) {
 	}
 }
 
-func (c *Cache) fetch(r Resource) (string, error) {
-	// Copies are not synced, so one from before a reboot is not trusted.
-	key := sha256.Sum256(fmt.Appendf(nil, "%s %#v", uptime.Now().Boot, r))
-	final := filepath.Join(c.dir, hex.EncodeToString(key[:12]))
-	path := filepath.Join(final, r.Name)
+func keyOf(r Resource, scope string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %d %d", scope, r.URL, r.Name, r.Archive, r.Size, r.Visibility))
+	return hex.EncodeToString(sum[:16])
+}
+
+var errAskAgain = errors.New("the shared copy did not come to be")
+
+func (a *Application) fetch(r Request) (string, error) {
+	place := filepath.Join(a.dir, keyOf(r.Resource, ""))
+	path := filepath.Join(place, r.Name)
 	if _, err := os.Lstat(path); err == nil {
 		return path, nil
 	}
-	partial := final + ".partial"
-	_ = os.RemoveAll(partial)
-	if err := os.MkdirAll(partial, dirMode); err != nil {
+	a.cache.remove(place)
+	if err := a.cache.makeFolders(a.dir); err != nil {
 		return "", err
 	}
-	defer func() { _ = os.RemoveAll(partial) }()
-	copied := filepath.Join(partial, r.Name)
-	if err := c.place(r, copied); err != nil {
-		return "", err
-	}
-	return path, os.Rename(partial, final)
-}
-
-// place puts r at target.
-func (c *Cache) place(r Resource, target string) error {
-	source, local, err := LocalPath(r.URL)
-	if err != nil {
-		return err
-	}
-	if !local {
-		source = target + ".download"
-		defer func() { _ = os.Remove(source) }()
-		f, err := os.OpenFile(source, os.O_CREATE|os.O_EXCL|os.O_RDWR, fileMode)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(c.download(c.ctx, r.URL, f, c.limits.Bytes), f.Close()); err != nil {
-			return err
+	for {
+		if err := rpc.Retry(a.ctx, r.Patience, func() error { return a.bring(r, place) }); !errors.Is(err, errAskAgain) {
+			return path, err
 		}
 	}
-	info, err := os.Stat(source)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s does not exist on this node: upload it, or put it in a folder that every node mounts", source)
-	case err != nil:
-		return err
-	case info.IsDir():
-		return c.writeIn(target, func(w *writer) error { return w.copyTree(source) })
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is neither a file nor a folder", source)
-	case r.Size != 0 && info.Size() != r.Size:
-		return fmt.Errorf("it has %d bytes, and had %d when it was submitted: submit again", info.Size(), r.Size)
-	case !local && (!r.Archive || formatOf(r.Name) == notArchive):
-		return os.Rename(source, target)
-	}
-	f, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	if !r.Archive || formatOf(r.Name) == notArchive {
-		return c.writeIn(filepath.Dir(target), func(w *writer) error { return w.file(r.Name, f) })
-	}
-	return c.writeIn(target, func(w *writer) error { return w.unpack(f, info.Size(), formatOf(r.Name)) })
 }
 
-func (c *Cache) writeIn(dir string, write func(*writer) error) error {
-	if err := os.MkdirAll(dir, dirMode); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
+// bring puts a folder with the resource at place, or a link to one.
+func (a *Application) bring(r Request, place string) error {
+	from, err := openSource(a.ctx, r, a.cache.limits)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = root.Close() }()
-	return write(&writer{ctx: c.ctx, root: root, limits: c.limits})
+	closeSource := sync.OnceValue(from.Close)
+	defer func() { _ = closeSource() }()
+	if r.Visibility == OfApplication || from.version() == "" {
+		return a.build(r, from, func(int64) string { return place })
+	}
+	shared, scope := r.Resource, r.User
+	if r.Account != nil { // The copy is that account's, and a node may be started with another.
+		scope = fmt.Sprint(r.Account.UID, " ", r.User)
+	}
+	if shared.URL = from.version(); r.Visibility == Public {
+		scope = ""
+	}
+	e, first := a.cache.claim(keyOf(shared, scope))
+	if first {
+		var bytes int64
+		err = a.build(r, from, func(built int64) string {
+			bytes = built
+			return a.cache.path(e.key, bytes)
+		})
+		a.cache.settle(e, bytes, err == nil)
+	} else {
+		_ = closeSource()
+		err = a.cache.await(a.ctx, e, r.Name)
+	}
+	if err == nil {
+		err = os.Symlink(a.cache.path(e.key, e.bytes), place)
+	}
+	if err != nil {
+		a.cache.release(e)
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.held = append(a.held, e)
+	return nil
 }
 
-// LocalPath returns the path that a file: URL names. For any other URL, local is false.
-func LocalPath(rawURL string) (path string, local bool, err error) {
-	u, err := url.Parse(rawURL)
+// build fills a folder that nobody else can enter, gives it away, and moves it to its place.
+func (a *Application) build(r Request, from source, place func(bytes int64) string) error {
+	scratch, err := a.cache.scratch()
 	if err != nil {
-		return "", false, errors.New("its URL is malformed")
-	} else if u.Scheme != "file" {
-		return "", false, nil
-	} else if u.Host != "" && u.Host != "localhost" || !filepath.IsAbs(u.Path) {
-		return "", false, errors.New("a file URL needs an absolute path, as in file:///data/input")
+		return err
 	}
-	return u.Path, true, nil
+	defer a.cache.remove(scratch)
+	b := builder{ctx: a.ctx, limits: a.cache.limits, public: r.Visibility == Public, scratch: scratch}
+	if err := b.fill(r.Resource, from); err != nil {
+		return err
+	}
+	if !b.public {
+		if err := r.Account.Give(b.dir()); err != nil {
+			return err
+		}
+	}
+	return os.Rename(b.dir(), place(b.diskBytes))
 }

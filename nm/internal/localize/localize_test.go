@@ -7,15 +7,14 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 )
 
 type entry struct {
@@ -68,12 +67,24 @@ func gzipOf(t testing.TB, data []byte) []byte {
 
 // unpack localizes data as an archive, into dir/cache.
 func unpack(t testing.TB, dir, name string, data []byte) (string, error) {
-	cache := NewCache(filepath.Join(dir, "cache"), func(_ context.Context, _ string, to *os.File, _ int64) error {
-		_, err := to.Write(data)
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	app := Open(filepath.Join(dir, "cache"), 0, Limits{Bytes: 1 << 20, Entries: 20}, remove).Application("a")
+	defer app.Close()
+	return app.Get(t.Context(), Request{Resource: Resource{URL: "upload:x", Name: name, Archive: true}, Remote: func(context.Context) (Stream, error) {
+		return Stream{ReadCloser: io.NopCloser(bytes.NewReader(data))}, nil
+	}})
+}
+
+func remove(dir string) { _ = os.RemoveAll(dir) }
+
+func filesIn(t *testing.T, dir string) (names []string) {
+	require.NoError(t, filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && d.Type().IsRegular() {
+			names = append(names, d.Name())
+		}
 		return err
-	}, Limits{Bytes: 1 << 20, Entries: 20})
-	defer cache.Close()
-	return cache.Get(t.Context(), Resource{URL: "upload:x", Name: name, Archive: true})
+	}))
+	return names
 }
 
 func read(t *testing.T, path ...string) string {
@@ -103,6 +114,7 @@ func TestBadArchivesWriteNothing(t *testing.T) {
 	outside := filepath.Join(dir, "outside")
 	require.NoError(t, os.WriteFile(outside, []byte("mine"), 0o600))
 	big := entry{name: "big", content: strings.Repeat("0", 2<<20)}
+	longName := tarOf(t, entry{name: strings.Repeat("é", 100)}) // Its first two blocks only announce the name.
 	whole := gzipOf(t, tarOf(t, entry{name: "a", content: "A"}))
 	for name, c := range map[string]struct {
 		data []byte
@@ -116,63 +128,28 @@ func TestBadArchivesWriteNothing(t *testing.T) {
 		"hard.tar":     {tarOf(t, entry{name: "l", link: "../../../outside", hard: true}), "escapes"},
 		"big.zip":      {zipOf(t, big), "limit of 1048576 bytes"},
 		"big.tgz":      {gzipOf(t, tarOf(t, big)), "limit of 1048576 bytes"},
+		"headers.tgz":  {gzipOf(t, bytes.Repeat(longName[:1024], 2000)), "limit of 1048576 bytes"},
 		"deep.tar":     {tarOf(t, entry{name: strings.Repeat("d/", 30) + "f"}), "limit of 20 files"},
 		"cut.tgz":      {whole[:len(whole)-4], "unexpected EOF"},
 		"text.zip":     {[]byte("hello"), "not a whole zip"},
-		"plain.tar.gz": {tarOf(t, big), "not the gzip file"},
+		"plain.tar.gz": {longName, "not the gzip file"},
 	} {
 		_, err := unpack(t, dir, name, c.data)
 		require.ErrorContains(t, err, c.want, name)
 		require.Equal(t, "mine", read(t, outside), name)
-		left, err := os.ReadDir(filepath.Join(dir, "cache"))
+		require.Empty(t, filesIn(t, filepath.Join(dir, "cache")), name)
+	}
+}
+
+func TestAZipsListOfEntriesIsBounded(t *testing.T) {
+	var out bytes.Buffer
+	archive, comment := zip.NewWriter(&out), strings.Repeat("c", 60_000)
+	for range maxZipListBytes/len(comment) + 1 {
+		_, err := archive.CreateHeader(&zip.FileHeader{Name: "f", Comment: comment})
 		require.NoError(t, err)
-		require.Empty(t, left, name)
 	}
-}
-
-func TestOneDownloadServesEveryContainer(t *testing.T) {
-	var downloads atomic.Int32
-	download := func(_ context.Context, _ string, to *os.File, _ int64) error {
-		if downloads.Add(1) == 1 {
-			return errors.New("first try fails")
-		}
-		_, err := to.WriteString("data")
-		return err
-	}
-	dir, r := t.TempDir(), Resource{URL: "upload:x", Name: "f", Size: 4}
-	cache := NewCache(dir, download, DefaultLimits)
-	_, err := cache.Get(t.Context(), r)
-	require.ErrorContains(t, err, "first try")
-	var group errgroup.Group
-	for range 20 {
-		group.Go(func() error {
-			_, err := cache.Get(t.Context(), r)
-			return err
-		})
-	}
-	require.NoError(t, group.Wait())
-
-	path, err := NewCache(dir, download, DefaultLimits).Get(t.Context(), r)
-	require.NoError(t, err)
-	require.Equal(t, "data", read(t, path))
-	require.EqualValues(t, 2, downloads.Load())
-}
-
-func TestLocalFilesAndFoldersAreCopied(t *testing.T) {
-	source := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(source, "a b"), []byte("A"), 0o600))
-	cache := NewCache(t.TempDir(), nil, DefaultLimits)
-	path, err := cache.Get(t.Context(), Resource{URL: "file://" + source, Name: "tree"})
-	require.NoError(t, err)
-	require.Equal(t, "A", read(t, path, "a b"))
-	path, err = cache.Get(t.Context(), Resource{URL: "file:" + source + "/a%20b", Name: "f"})
-	require.NoError(t, err)
-	require.Equal(t, "A", read(t, path))
-
-	_, err = cache.Get(t.Context(), Resource{URL: "file:" + source + "/a%20b", Name: "f", Size: 2})
-	require.ErrorContains(t, err, "it has 1 bytes, and had 2")
-	_, err = cache.Get(t.Context(), Resource{URL: "file://" + source + "/none", Name: "f"})
-	require.ErrorContains(t, err, "none does not exist on this node")
+	require.NoError(t, archive.Close())
+	require.ErrorIs(t, new(writer).unzip(io.NewSectionReader(bytes.NewReader(out.Bytes()), 0, int64(out.Len()))), errZipList)
 }
 
 func FuzzUnpackStaysInItsFolder(f *testing.F) {

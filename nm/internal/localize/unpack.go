@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -25,12 +26,23 @@ type Limits struct {
 var DefaultLimits = Limits{Bytes: 64 << 30, Entries: 2_000_000}
 
 const (
-	// Containers share what is localized, so files are read-only. Any may be run, as in YARN.
-	fileMode = 0o500
-	dirMode  = 0o700
+	// maxZipListBytes bounds a zip's list of entries, which is held in memory. It is about 400,000 entries.
+	maxZipListBytes = 64 << 20
 	// maxPathBytes is the kernel's limit on a path.
 	maxPathBytes = 4096
 )
+
+// modes makes files read-only, since containers share them. Any may be run, as in YARN.
+func modes(public bool) (file, dir fs.FileMode) {
+	if public {
+		return 0o555, 0o755
+	}
+	return 0o500, 0o700
+}
+
+func tooLarge(limits Limits) error {
+	return fmt.Errorf("it takes more than the limit of %d bytes: split it", limits.Bytes)
+}
 
 type format int
 
@@ -60,6 +72,7 @@ type writer struct {
 	root   *os.Root
 	limits Limits
 	used   Limits
+	public bool
 }
 
 // prepare counts an entry, makes its parent folders and clears its place.
@@ -101,7 +114,15 @@ func (w *writer) makeDir(name string) error {
 	if err := w.makeDir(path.Dir(name)); err != nil {
 		return err
 	}
-	return w.root.Mkdir(name, dirMode)
+	return w.mkdir(name)
+}
+
+func (w *writer) mkdir(name string) error {
+	_, mode := modes(w.public)
+	if err := w.root.MkdirAll(name, mode); err != nil || !w.public {
+		return err
+	}
+	return w.root.Chmod(name, mode) // Whatever the umask.
 }
 
 func (w *writer) dir(name string) error {
@@ -109,7 +130,7 @@ func (w *writer) dir(name string) error {
 	if err != nil {
 		return err
 	}
-	return w.root.MkdirAll(name, dirMode)
+	return w.mkdir(name)
 }
 
 func (w *writer) file(name string, content io.Reader) error {
@@ -117,11 +138,12 @@ func (w *writer) file(name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	f, err := w.root.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, fileMode)
+	mode, _ := modes(w.public)
+	f, err := w.root.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, mode)
 	if err != nil {
 		return err
 	}
-	return errors.Join(w.copy(f, content), f.Close())
+	return errors.Join(w.copy(f, content), f.Chmod(mode), f.Close())
 }
 
 func (w *writer) copy(to io.Writer, from io.Reader) error {
@@ -129,7 +151,7 @@ func (w *writer) copy(to io.Writer, from io.Reader) error {
 	for w.ctx.Err() == nil {
 		n, err := io.CopyN(to, from, min(step, w.limits.Bytes-w.used.Bytes+1))
 		if w.used.Bytes += n; w.used.Bytes > w.limits.Bytes {
-			return fmt.Errorf("it takes more than the limit of %d bytes: split it", w.limits.Bytes)
+			return tooLarge(w.limits)
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -158,10 +180,10 @@ func (w *writer) hardLink(name, target string) error {
 	return w.root.Link(target, name)
 }
 
-func (w *writer) unpack(f *os.File, size int64, packing format) error {
+func (w *writer) unpack(f *io.SectionReader, packing format) error {
 	switch packing {
 	case zipFormat:
-		return w.unzip(f, size)
+		return w.unzip(f)
 	case tarGzipFormat:
 		return w.untarGzip(f)
 	default:
@@ -174,10 +196,29 @@ func (w *writer) untarGzip(r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("it is not the gzip file that its name promises: %w", err)
 	}
-	if err := w.untar(plain); err != nil {
+	// Headers alone can inflate without end, and write nothing.
+	if err := w.untar(&budget{w: w, r: plain, left: w.limits.Bytes + int64(w.limits.Entries)*4*maxPathBytes}); err != nil {
 		return err
 	}
 	return w.copy(io.Discard, plain) // The checksum comes last.
+}
+
+// budget fails a read past a number of bytes, or after the fetch has ended.
+type budget struct {
+	w    *writer
+	r    io.Reader
+	left int64
+}
+
+func (b *budget) Read(p []byte) (int, error) {
+	if b.left < 0 {
+		return 0, tooLarge(b.w.limits)
+	} else if err := b.w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := b.r.Read(p)
+	b.left -= int64(n)
+	return n, err
 }
 
 func (w *writer) untar(r io.Reader) error {
@@ -209,9 +250,27 @@ func (w *writer) untar(r io.Reader) error {
 	}
 }
 
-func (w *writer) unzip(f *os.File, size int64) error {
-	archive, err := zip.NewReader(f, size)
-	if err != nil {
+// zipList fails once a zip's list of entries has taken too much.
+type zipList struct {
+	io.ReaderAt
+	left int64
+}
+
+var errZipList = errors.New("its list of entries takes more than the limit of 64 MiB: pack it with tar, or split it")
+
+func (z *zipList) ReadAt(p []byte, offset int64) (int, error) {
+	if z.left -= int64(len(p)); z.left < 0 {
+		return 0, errZipList
+	}
+	return z.ReaderAt.ReadAt(p, offset)
+}
+
+func (w *writer) unzip(f *io.SectionReader) error {
+	list := &zipList{f, maxZipListBytes}
+	archive, err := zip.NewReader(list, f.Size())
+	if list.left = math.MaxInt64; errors.Is(err, errZipList) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("it is not a whole zip archive: %w", err)
 	}
 	for _, entry := range archive.File {
@@ -243,30 +302,4 @@ func (w *writer) unzipEntry(entry *zip.File) error {
 		return err
 	}
 	return w.symlink(name, string(target))
-}
-
-func (w *writer) copyTree(dir string) error {
-	tree := os.DirFS(dir)
-	return fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return w.dir(name)
-		case entry.Type() == fs.ModeSymlink:
-			target, err := fs.ReadLink(tree, name)
-			if err != nil {
-				return err
-			}
-			return w.symlink(name, target)
-		case !entry.Type().IsRegular():
-			return fmt.Errorf("%s is a device, a socket or a pipe", name)
-		}
-		f, err := tree.Open(name)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = f.Close() }()
-		return w.file(name, f)
-	})
 }

@@ -64,6 +64,8 @@ func (c *Core) takeTransition(node *cluster.Node, transition *api.Transition) {
 		if container, at := find(body.Ended.GetContainerId()); container != nil {
 			c.endContainer(actor, api.Cause_CAUSE_REQUEST, container, at, reportedExit(container.Record, body.Ended.GetExit()))
 		}
+	case *api.Transition_LogsKept_:
+		c.noteLogsKept(actor, node, body.LogsKept)
 	case *api.Transition_Cleaned_:
 		if app := body.Cleaned.GetApplicationId(); node.Record.GetCleanups()[app] != 0 {
 			c.emit(actor, api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_NodeCleaned{

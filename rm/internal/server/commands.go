@@ -11,7 +11,6 @@ import (
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/rm/internal/core"
 	"github.com/clew/clew/rm/internal/leader"
-	"github.com/clew/clew/rm/internal/uploads"
 )
 
 // maxProjectionLag is how many of a term's commits the projections may lack before submissions are
@@ -41,11 +40,7 @@ func (s clientService) SubmitApplication(ctx context.Context, r *connect.Request
 	if err != nil {
 		return nil, err
 	}
-	digests, err := uploads.DigestsOf(r.Msg.GetMasterLaunch())
-	for _, digest := range digests {
-		err = errors.Join(err, s.Uploads.Touch(digest))
-	}
-	if err != nil {
+	if err := s.Uploads.TouchAll(ctx, user.Name, r.Msg.GetMasterLaunch()); err != nil {
 		return nil, err
 	}
 	response, err := leader.Do(ctx, term, r.Msg, func(c *core.Core) (*api.SubmitApplicationResponse, error) { return c.Submit(user, prepared) })

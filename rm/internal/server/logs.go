@@ -1,21 +1,45 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/logbundle"
 	"github.com/clew/clew/internal/rpc"
 )
 
 // nodeTokenLifetime allows for a node whose clock is well ahead.
 const nodeTokenLifetime = time.Hour
 
+// putLogs takes a bundle of ended containers' logs, so that nodes need no credentials for the store.
+func (s *Server) putLogs(w http.ResponseWriter, r *http.Request) error {
+	if _, err := s.node(r.Context()); err != nil {
+		return err
+	}
+	query := r.URL.Query()
+	first, firstErr := cluster.ParseContainerID(query.Get("first"))
+	last, lastErr := cluster.ParseContainerID(query.Get("last"))
+	if err := cmp.Or(callerOf(r.Context()).mayBeNode(query.Get("node")), firstErr, lastErr); err != nil {
+		return err
+	}
+	if err := s.KeptLogs.Write(r.Context(), query.Get("node"), first, last, r.ContentLength, r.Body); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 // ReadLog fetches from the container's node, so that users need no token for nodes and no route to them.
+// Where the node leaves off, the store goes on.
 func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadLogRequest], stream *connect.ServerStream[api.ReadLogResponse]) error {
 	id, err := cluster.ParseContainerID(r.Msg.GetContainerId())
 	if err != nil {
@@ -28,6 +52,22 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	if err != nil {
 		return err
 	}
+	rest := proto.CloneOf(r.Msg)
+	send := func(piece *api.ReadLogResponse) error {
+		rest.Offset = piece.GetNextOffset()
+		return stream.Send(piece)
+	}
+	nodeErr := s.readFromNode(ctx, container, r.Msg, send)
+	if nodeErr == nil || ctx.Err() != nil {
+		return nodeErr
+	}
+	if err := s.KeptLogs.Read(ctx, container.GetNodeId(), id, rest, send); !errors.Is(err, logbundle.ErrAbsent) {
+		return err
+	}
+	return nodeErr
+}
+
+func (s *Server) readFromNode(ctx context.Context, container *api.Container, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
 	var url string
 	var usable bool
 	s.Projections.View(func(state *cluster.State) {
@@ -38,7 +78,8 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	if !usable {
 		// Whatever listens at that address now is not shown a token.
 		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
-			"the logs of %s are on node %s, which has left the cluster; start its node manager again to read them", id, container.GetNodeId())
+			"the logs of %s are not in the store, and their node %s has left the cluster; start its node manager again to read them",
+			container.GetId(), container.GetNodeId())
 	}
 	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Guard.ForNode(container.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_MANAGER_AT_NODE, ExpiresMs: time.Now().Add(nodeTokenLifetime).UnixMilli(),
@@ -48,13 +89,13 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	}
 	peer.Watch()
 	defer peer.Close()
-	pieces, err := rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient).ReadLog(ctx, connect.NewRequest(r.Msg))
+	pieces, err := rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient).ReadLog(ctx, connect.NewRequest(request))
 	if err != nil {
 		return fromNodeWire(ctx, container, err)
 	}
 	defer func() { _ = pieces.Close() }()
 	for pieces.Receive() {
-		if err := stream.Send(pieces.Msg()); err != nil {
+		if err := send(pieces.Msg()); err != nil {
 			return err
 		}
 	}

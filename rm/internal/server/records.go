@@ -63,7 +63,7 @@ func (s adminService) ListUploads(ctx context.Context, _ *connect.Request[api.Li
 	if _, _, err := s.administrator(ctx, "list the uploads"); err != nil {
 		return nil, err
 	}
-	digests, err := s.Uploads.List()
+	digests, err := s.Uploads.List(ctx)
 	response := &api.ListUploadsResponse{}
 	for _, digest := range digests {
 		response.Digests = append(response.Digests, string(digest))

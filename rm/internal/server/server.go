@@ -19,6 +19,7 @@ import (
 	"github.com/clew/clew/internal/config"
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/projections"
+	"github.com/clew/clew/rm/internal/keptlogs"
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/uploads"
 )
@@ -29,6 +30,7 @@ type Server struct {
 	Log         eventlog.Store
 	Projections *projections.Projections
 	Uploads     *uploads.Store
+	KeptLogs    *keptlogs.Store
 	Guard       *auth.Guard
 	// SimpleAuth believes the names that callers give. Owner, who runs the manager, is then an administrator.
 	SimpleAuth bool
@@ -56,6 +58,7 @@ func (s *Server) Mux() *rpc.Mux {
 	guarded("PUT /files/{digest}", plain(s.putFile))
 	guarded("HEAD /files/{digest}", plain(s.headFile))
 	guarded("GET /files/{digest}", plain(s.getFile))
+	guarded("PUT /logs", plain(s.putLogs))
 	guarded("GET /metrics", plain(s.metrics))
 	mux.Handle("GET /healthz", plain(func(w http.ResponseWriter, _ *http.Request) error { return ok(w) }))
 	mux.Handle("GET /readyz", plain(s.readyz))

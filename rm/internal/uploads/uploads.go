@@ -1,21 +1,22 @@
-// Package uploads keeps the files that users send for their containers, in a folder, by their SHA-256.
+// Package uploads keeps the files that users send for their containers, in the store, by their SHA-256.
 package uploads
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/blob"
 	"github.com/clew/clew/internal/rpc"
 )
 
@@ -26,7 +27,14 @@ const (
 	reserveBytes = 256 << 20
 	// Retention is how long a file stays after it was last sent or used, unless a live application names it.
 	Retention = 7 * 24 * time.Hour
-	scheme    = "upload:"
+	// renewAfter spares a file that is used often a write each time.
+	renewAfter = time.Hour
+	// parallelTouches hides the round trips to S3 of a launch with many files.
+	parallelTouches = 16
+
+	scheme      = "upload:"
+	filesName   = "uploads"
+	sendersName = "senders"
 )
 
 // Digest is a file's SHA-256, in lower-case hexadecimal.
@@ -56,50 +64,69 @@ func DigestsOf(spec *api.LaunchSpec) ([]Digest, error) {
 	return digests, nil
 }
 
-// Store is a folder of uploads. Managers may share it.
-type Store struct{ dir string }
+// Store is the uploads. An upload is uploads/DIGEST, and senders/DIGEST/USER says that a user has sent it,
+// and when they last used it. Knowing a digest is not having the file, so only a sender may use an upload.
+type Store struct{ Objects blob.Store }
 
-// Open takes a folder, or its file:// URL, and creates the folder if need be.
-func Open(location string) (*Store, error) {
-	if strings.Contains(location, "://") {
-		parsed, err := url.Parse(location)
-		if err != nil || parsed.Scheme != "file" || parsed.Host != "" {
-			return nil, errors.New("--store takes a folder, or a URL such as file:///shared/clew; no other kind of store is supported")
-		}
-		location = parsed.Path
-	}
-	dir := filepath.Join(location, "uploads")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("opening the store: %w", err)
-	}
-	return &Store{dir}, nil
+func fileKey(digest Digest) string { return filesName + "/" + string(digest) }
+
+func senderKey(digest Digest, user string) string {
+	return fmt.Sprintf("%s/%s/%x", sendersName, digest, sha256.Sum256([]byte(user)))
 }
 
-func (s *Store) path(digest Digest) string { return filepath.Join(s.dir, string(digest)) }
-
-// Touch renews a file's retention, or reports that it is not there.
-func (s *Store) Touch(digest Digest) error {
-	return notFound(digest, os.Chtimes(s.path(digest), time.Time{}, time.Now()))
+// Touch renews the retention of a file that a user has sent, or reports that there is none.
+func (s *Store) Touch(ctx context.Context, user string, digest Digest) error {
+	sender, err := s.Objects.Stat(ctx, senderKey(digest, user))
+	if err == nil && time.Since(sender.Written) > renewAfter {
+		err = s.noteSender(ctx, user, digest)
+	}
+	if err == nil {
+		_, err = s.Objects.Stat(ctx, fileKey(digest))
+	}
+	return notFound(digest, err)
 }
 
-// Read opens a file.
-func (s *Store) Read(digest Digest) (*os.File, error) {
-	file, err := os.Open(s.path(digest))
-	return file, notFound(digest, err)
+// TouchAll is Touch for each upload of a launch spec.
+func (s *Store) TouchAll(ctx context.Context, user string, spec *api.LaunchSpec) error {
+	digests, err := DigestsOf(spec)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelTouches)
+	for _, digest := range digests {
+		group.Go(func() error { return s.Touch(ctx, user, digest) })
+	}
+	return group.Wait()
+}
+
+func (s *Store) noteSender(ctx context.Context, user string, digest Digest) error {
+	return s.Objects.Put(ctx, senderKey(digest, user), int64(len(user)), strings.NewReader(user))
+}
+
+// Read opens a file, whoever sent it.
+func (s *Store) Read(ctx context.Context, digest Digest) (content io.ReadCloser, size int64, err error) {
+	info, err := s.Objects.Stat(ctx, fileKey(digest))
+	if err == nil {
+		content, err = s.Objects.Get(ctx, fileKey(digest), 0, blob.ToEnd)
+	}
+	return content, info.Size, notFound(digest, err)
 }
 
 // List returns the digests of the files that are whole.
-func (s *Store) List() ([]Digest, error) {
-	entries, err := os.ReadDir(s.dir)
-	var digests []Digest
-	for _, entry := range entries {
-		if digest, err := ParseDigest(entry.Name()); err == nil {
+func (s *Store) List(ctx context.Context) (digests []Digest, _ error) {
+	for file, err := range s.Objects.List(ctx, filesName) {
+		if err != nil {
+			return nil, err
+		}
+		if digest, err := ParseDigest(strings.TrimPrefix(file.Key, filesName+"/")); err == nil {
 			digests = append(digests, digest)
 		}
 	}
-	return digests, err
+	return digests, nil
 }
 
+// notFound does not tell whether somebody else has sent the file.
 func notFound(digest Digest, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "the manager has no upload %s; send the file again", digest)
@@ -107,55 +134,64 @@ func notFound(digest Digest, err error) error {
 	return err
 }
 
-// Write stores content of a stated size, if it has the digest. The file appears whole or not at all.
-func (s *Store) Write(digest Digest, size int64, content io.Reader) error {
+// Write stores a user's content of a stated size, if it has the digest. The file appears whole or not at all.
+func (s *Store) Write(ctx context.Context, user string, digest Digest, size int64, content io.Reader) error {
 	if size < 0 || size > MaxBytes {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID,
 			"an upload must state its length, of at most %d bytes (4 GiB); put a larger file in a folder that the nodes share", int64(MaxBytes))
 	}
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(s.dir, &disk); err != nil {
+	if free, _, err := s.Objects.Room(); err != nil {
 		return err
-	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < uint64(size)+reserveBytes {
+	} else if free < size+reserveBytes {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
 			"the manager's store has %d bytes free, which is too little for %d more and the 256 MiB that it keeps free; free some space there", free, size)
 	}
-	file, err := os.CreateTemp(s.dir, "partial-*")
-	if err != nil {
+	err := blob.PutChecked(ctx, s.Objects, fileKey(digest), size, content, string(digest))
+	if errors.Is(err, blob.ErrChecksum) {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the upload's SHA-256 is not %s; did the file change while it was sent?", digest)
+	} else if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	hash := sha256.New()
-	_, err = io.CopyN(io.MultiWriter(file, hash), content, size)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(hash.Sum(nil)); got != string(digest) {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the upload's SHA-256 is %s, not %s; did the file change while it was sent?", got, digest)
-	}
-	if err := os.Rename(file.Name(), s.path(digest)); err != nil {
-		return err
-	}
-	dir, err := os.Open(s.dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return s.noteSender(ctx, user, digest)
 }
 
-// Sweep renews the files in use, and removes those whose retention ended before now.
-func (s *Store) Sweep(inUse []Digest, now time.Time) error {
+// Sweep removes the files whose retention ended before now, but for those in use.
+func (s *Store) Sweep(ctx context.Context, inUse []Digest, now time.Time) error {
+	keep := map[Digest]bool{}
 	for _, digest := range inUse {
-		if err := os.Chtimes(s.path(digest), time.Time{}, now); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		keep[digest] = true
+	}
+	var failure error
+	for file, err := range s.Objects.List(ctx, filesName) {
+		name := strings.TrimPrefix(file.Key, filesName+"/")
+		digest, notDigest := ParseDigest(name)
+		switch {
+		case err != nil, now.Sub(file.Written) <= Retention, keep[digest]:
+		case notDigest == nil:
+			err = s.removeIfUnused(ctx, digest, now)
+		case strings.HasPrefix(name, "partial-"):
+			err = s.Objects.Delete(ctx, file.Key)
+		}
+		if api.Retryable(err) {
+			return err
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+func (s *Store) removeIfUnused(ctx context.Context, digest Digest, now time.Time) error {
+	var keys []string
+	for sender, err := range s.Objects.List(ctx, sendersName+"/"+string(digest)) {
+		if err != nil || now.Sub(sender.Written) <= Retention {
+			return err
+		}
+		keys = append(keys, sender.Key)
+	}
+	for _, key := range append(keys, fileKey(digest)) {
+		if err := s.Objects.Delete(ctx, key); err != nil {
 			return err
 		}
 	}
-	entries, err := os.ReadDir(s.dir)
-	for _, entry := range entries {
-		if info, infoErr := entry.Info(); infoErr == nil && now.Sub(info.ModTime()) > Retention {
-			err = errors.Join(err, os.Remove(filepath.Join(s.dir, entry.Name())))
-		}
-	}
-	return err
+	return nil
 }
