@@ -156,7 +156,7 @@ func (w *world) shutDownNode() {
 	if d := w.busyNode().daemon; d != nil {
 		d.life.do(func() {
 			w.note(d.id, "shuts down")
-			d.shutDown(func() { w.after(w.outage(), d.node.start) })
+			d.shutDown(func() { w.after(w.outage(), d.start) })
 		})
 	}
 }

@@ -83,7 +83,7 @@ func (d *daemon) refused(err error) {
 		d.crash()
 		d.w.after(d.w.outage(), func() {
 			d.w.setLists(&api.NodeLists{})
-			d.w.after(time.Second, d.node.start)
+			d.w.after(time.Second, d.start)
 		})
 		return
 	}
