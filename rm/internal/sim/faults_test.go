@@ -33,12 +33,6 @@ var faults = []fault{
 func (w *world) calmDown() {
 	w.note("world", "no more faults")
 	w.calm = true
-	for _, m := range w.managers { // Nodes refuse the grants of a manager that stays far behind them.
-		if behind := -m.skew.Load(); behind > 0 {
-			m.skew.Store(0)
-			m.leapt += time.Duration(behind)
-		}
-	}
 }
 
 // outage is short, about a takeover long, or longer than a node's expiry time.
@@ -100,10 +94,13 @@ func (w *world) cutManagerFromLog() {
 	}
 }
 
+// furthestBehind is less than a grant's lifetime. Nodes take every grant of a manager that is further behind for expired.
+const furthestBehind = 20 * time.Second
+
 func (w *world) stepClock() {
 	m := w.victim()
 	most := pick(w, 3*time.Second, time.Minute, time.Hour)
-	by := w.between(-most, most)
+	by := max(w.between(-most, most), -furthestBehind-time.Duration(m.skew.Load()))
 	w.note(m.host.name, "has its clock stepped by %s", by)
 	m.skew.Add(int64(by))
 	m.leapt, w.skewed = m.leapt+max(0, by), true
