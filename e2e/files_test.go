@@ -4,11 +4,14 @@ import (
 	"archive/zip"
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -95,6 +98,35 @@ func TestKnowingTheDigestOfAnothersUploadGivesNothing(t *testing.T) {
 	require.Contains(t, c.awaitClosed(issued.GetApplicationId()).GetFirstFailure().GetExit().GetDiagnostics(), "does not have this upload from the submitter")
 
 	require.Equal(t, "for its sender", c.withEnv("CLEW_TOKEN_FILE="+c.write("bob.token", token)).must(run...))
+}
+
+func TestARootNodeOpensFilesAsTheirSubmitter(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can run containers as other users")
+	}
+	c := newSandbox(t).rm()
+	c.startNode("--run-as", "")
+	require.NoError(t, os.Chmod(filepath.Dir(c.dir), 0o711))
+	as := func(name string) *sandbox {
+		return c.withEnv("CLEW_TOKEN_FILE=" + c.write(name+".token", c.must("token", "--data", c.data, "--user", name)))
+	}
+	nobody, daemon := as("nobody"), as("daemon")
+	run := func(visibility, path string) []string {
+		return []string{"run", "--visibility", visibility, "--file", "file://" + path + "#f", "--", "sh", "-c", "cat f >/dev/null && realpath f"}
+	}
+	account, err := user.Lookup("nobody")
+	require.NoError(t, err)
+	uid, _ := strconv.Atoi(account.Uid)
+	own, open := c.write("own", "nobody's"), c.write("open", "everybody's")
+	require.NoError(t, errors.Join(os.Chown(own, uid, -1), os.Chmod(own, 0o600)))
+
+	copied := strings.TrimSpace(nobody.must(run("private", own)...))
+	require.Equal(t, copied+"\n", nobody.must(run("private", own)...))
+	require.Equal(t, nobody.must(run("public", open)...), daemon.must(run("public", open)...))
+	for _, path := range []string{own, copied, c.path("node1", "node.db")} {
+		require.Contains(t, daemon.clew(run("private", path)...).stderr, "cannot be read on this node", path)
+	}
+	require.Contains(t, nobody.clew(run("public", own)...).stderr, "cannot be public")
 }
 
 func s3Variables(server testpeer.S3Server, user string) (variables []string) {

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -60,6 +62,22 @@ func TestANodeThatShutsDownKeepsTheLogsOfWhatItStops(t *testing.T) {
 	eventually(t, "the task has printed", func() bool { _, err := os.Stat(c.path("printed")); return err == nil })
 	c.removeNodes()
 	require.Contains(t, c.must("logs", id), "so far\n")
+	c.awaitKept(id, 2)
+}
+
+func TestJobsRunWhileTheStoreIsAway(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer server.Close()
+	c := newSandbox(t).withEnv("AWS_ENDPOINT_URL="+server.URL).up("--store", "s3://away")
+	require.Contains(t, c.manager.stderr.String(), "the store does not answer")
+	id := c.detach("--", "echo", "hello")
+	eventually(t, "the node has been refused", func() bool { return strings.Contains(c.manager.stderr.String(), "cannot send logs") })
+	require.Contains(t, c.must("logs", id), "hello\n")
+	require.Equal(t, "again\n", c.must("run", "--", "echo", "again"))
+
+	c.manager.kill()
+	c.managerArgs = append(c.managerArgs, "--store", c.path("back"))
+	c.startManager()
 	c.awaitKept(id, 2)
 }
 

@@ -58,7 +58,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 		return stream.Send(piece)
 	}
 	nodeErr := s.readFromNode(ctx, container, r.Msg, send)
-	if nodeErr == nil || ctx.Err() != nil {
+	if nodeErr == nil || ctx.Err() != nil || container.GetEndedMs() == 0 {
 		return nodeErr
 	}
 	if err := s.KeptLogs.Read(ctx, container.GetNodeId(), id, rest, send); !errors.Is(err, logbundle.ErrAbsent) {
