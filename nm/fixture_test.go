@@ -68,7 +68,8 @@ var attempt = cluster.AttemptID{App: cluster.AppID{Cluster: 1700000000000, Seque
 
 // manager speaks the node tracker's protocol, and records what it hears.
 type manager struct {
-	key auth.Key
+	key       auth.Key
+	heartbeat time.Duration // How long it holds one.
 
 	mu           sync.Mutex
 	changed      chan struct{}
@@ -78,6 +79,7 @@ type manager struct {
 	disown       bool
 	displaced    bool
 	registration *api.RegisterNodeRequest
+	unhealthy    string // As the last heartbeat said.
 	lastReport   uint64
 	orders       []*api.Order
 	history      map[string][]string // Transitions by container or application.
@@ -128,7 +130,7 @@ func (m *manager) check(header http.Header, needsRegistration bool) error {
 }
 
 func (m *manager) RegisterNode(_ context.Context, r *connect.Request[api.RegisterNodeRequest]) (_ *connect.Response[api.RegisterNodeResponse], err error) {
-	response := &api.RegisterNodeResponse{NodeKey: m.key.ForNode(r.Msg.GetSpec().GetId()), HeartbeatMs: 1000, ClusterTimestampMs: attempt.App.Cluster}
+	response := &api.RegisterNodeResponse{NodeKey: m.key.ForNode(r.Msg.GetSpec().GetId()), HeartbeatMs: m.heartbeat.Milliseconds(), ClusterTimestampMs: attempt.App.Cluster}
 	m.update(func() {
 		if err = m.check(r.Header(), false); err != nil {
 			return
@@ -145,9 +147,10 @@ func (m *manager) RegisterNode(_ context.Context, r *connect.Request[api.Registe
 }
 
 func (m *manager) Heartbeat(ctx context.Context, r *connect.Request[api.HeartbeatRequest]) (_ *connect.Response[api.HeartbeatResponse], err error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, m.heartbeat)
 	defer cancel()
-	response := &api.HeartbeatResponse{HeartbeatMs: 1000}
+	m.update(func() { m.unhealthy = r.Msg.GetUnhealthy() })
+	response := &api.HeartbeatResponse{HeartbeatMs: m.heartbeat.Milliseconds()}
 	m.wait(ctx, func() bool {
 		err, response.Orders = m.check(r.Header(), true), m.orders[r.Msg.GetAfterOrder():]
 		return err != nil || len(response.Orders) > 0
@@ -221,7 +224,7 @@ type rig struct {
 // newRig leaves starting the node to the caller.
 func newRig(t testing.TB) *rig {
 	m := &manager{
-		key: auth.NewKey(), changed: make(chan struct{}), generation: 1,
+		key: auth.NewKey(), heartbeat: time.Second, changed: make(chan struct{}), generation: 1,
 		history: map[string][]string{}, exits: map[string]*api.Exit{}, endedAt: map[string]time.Time{}, uploads: map[string][]byte{},
 	}
 	mux := http.NewServeMux()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -33,7 +34,9 @@ func Script(path string, args []string, timeout time.Duration, logger *slog.Logg
 		cmd.Stdout, cmd.WaitDelay, cmd.SysProcAttr = &output, outputWait, &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		if err := cmd.Start(); err != nil {
-			if errno, refused := errors.AsType[syscall.Errno](err); refused {
+			if _, missing := os.Stat(path); missing != nil {
+				return fmt.Sprintf("the health script %s does not exist, or is out of the node's reach", path)
+			} else if errno, refused := errors.AsType[syscall.Errno](err); refused {
 				return "the health script: " + launch.Program{Path: path, Args: cmd.Args}.Explain(errno)
 			}
 			return fmt.Sprintf("the health script %s: %v", path, err)
