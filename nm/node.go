@@ -84,7 +84,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	}
 	if err := n.start(ctx); err != nil {
 		n.close(err)
-		return nil, err
+		return nil, n.err
 	}
 	n.logLimits()
 	n.logAccountRisks()
