@@ -131,16 +131,16 @@ func (g Group) forkV2(path string, args []string, attr *syscall.ProcAttr) (int, 
 // forkV1 visits the group with one thread, whose child is born there. The thread takes none of
 // its process's memory along.
 func (g Group) forkV1(path string, args []string, attr *syscall.ProcAttr) (int, error) {
-	home, err := own()
+	home, err := wayBack()
 	if err != nil {
 		return 0, err
 	}
-	if g.CPU == "" {
-		home.CPU = ""
+	if g.CPU == "" || home.CPU == "" {
+		g.CPU, home.CPU = "", ""
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	defer func() { _ = home.takeThread() }() // Open has seen that it may.
+	defer func() { _ = home.takeThread() }()
 	if err := g.takeThread(); err != nil {
 		return 0, err
 	}

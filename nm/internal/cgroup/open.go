@@ -83,6 +83,16 @@ func claimV1(home Group) (Group, error) {
 	return home, nil
 }
 
+// wayBack is the v1 group that this process's threads may return to. A supervisor can be older than
+// the node manager that called Open, and in another group.
+var wayBack = sync.OnceValues(func() (Group, error) {
+	home, err := own()
+	if err != nil {
+		return home, err
+	}
+	return claimV1(home)
+})
+
 // claimV2 makes the group that this process runs in pass its controllers on, if the process is alone there.
 func claimV2(home Group, name string) (Group, error) {
 	leaf := name + leafSuffix
