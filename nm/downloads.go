@@ -64,7 +64,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.body.Read(p)
 	u.hash.Write(p[:n])
 	switch {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return 0, brokeOff(err)
 	case err != nil && hex.EncodeToString(u.hash.Sum(nil)) != u.sum:
 		return 0, errors.New("the manager's copy does not match its checksum: submit again")
@@ -172,7 +172,7 @@ type webBody struct{ io.ReadCloser }
 
 func (b webBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = brokeOff(err)
 	}
 	return n, err

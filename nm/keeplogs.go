@@ -138,7 +138,7 @@ func (n *Node) keepLogs() {
 // keepLastLogs is for a node that stops. What it cannot send soon is left to the next node manager.
 func (n *Node) keepLastLogs() {
 	n.mu.Lock()
-	reachable := !n.closed && n.linkErr == nil
+	reachable := !n.closed && !api.Retryable(n.linkErr) // A manager that has excluded the node still takes its logs.
 	if reachable {
 		n.tasks.Add(1)
 		defer n.tasks.Done()
