@@ -4,16 +4,21 @@ import (
 	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
 )
 
@@ -35,6 +40,63 @@ func requireRefused(t *testing.T, r result, words string) {
 	t.Helper()
 	require.NotZero(t, r.status)
 	require.Contains(t, r.stderr, words)
+}
+
+// listeners returns the addresses on which a process listens for TCP.
+func (p *process) listeners() (addresses []net.IP) {
+	proc, err := procfs.NewProc(p.cmd.Process.Pid)
+	require.NoError(p.t, err)
+	open, err := proc.FileDescriptorTargets()
+	require.NoError(p.t, err)
+	all, err := procfs.NewDefaultFS()
+	require.NoError(p.t, err)
+	v4, err := all.NetTCP()
+	require.NoError(p.t, err)
+	v6, _ := all.NetTCP6() // The machine may have no IPv6.
+	const listening = 0x0a
+	for _, socket := range append(v4, v6...) {
+		if socket.St == listening && slices.Contains(open, fmt.Sprintf("socket:[%d]", socket.Inode)) {
+			addresses = append(addresses, socket.LocalAddr)
+		}
+	}
+	return addresses
+}
+
+func TestNoDefaultIsOpenToUnauthenticatedSubmission(t *testing.T) {
+	s := newSandbox(t)
+	requireLoopback := func(daemon *process) {
+		addresses := daemon.listeners()
+		require.Len(t, addresses, 1)
+		require.True(t, addresses[0].IsLoopback(), addresses)
+	}
+	unconfigured := s.start("rm", "--data", s.path("unconfigured"))
+	eventually(t, "the manager is ready or has ended", func() bool { return !unconfigured.running() || readyURL.MatchString(unconfigured.stdout.String()) })
+	if unconfigured.running() {
+		requireLoopback(unconfigured)
+		unconfigured.stop()
+	} else { // Something else on this machine has the default port.
+		requireRefused(t, unconfigured.wait(), "127.0.0.1:8088 is in use")
+	}
+
+	s.write("conf/yarn-site.xml", hadoopXML("yarn.resourcemanager.webapp.address", "192.0.2.1:8088"))
+	requireRefused(t, s.clew("rm", "--auth", "simple", "--conf", s.path("conf"), "--data", s.path("refused")), "--allow-insecure")
+	require.NoDirExists(t, s.path("refused"), "it is refused before anything is opened")
+
+	c := s.rm()
+	requireLoopback(c.startNode())
+	issued, err := c.client.NewApplication(t.Context(), &api.NewApplicationRequest{})
+	require.NoError(t, err)
+	submit := func(token string) int {
+		body := fmt.Sprintf(`{"submission": {"applicationId": %q, "unmanaged": true}}`, issued.GetApplicationId())
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, c.url+apiconnect.ClientServiceSubmitApplicationProcedure, strings.NewReader(body))
+		require.NoError(t, err)
+		request.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + token}}
+		return c.send(request).status
+	}
+	require.Equal(t, http.StatusUnauthorized, submit(""))
+	require.NotContains(t, c.must("application", "-list", "-appStates", "ALL"), issued.GetApplicationId())
+	require.Equal(t, http.StatusOK, submit(c.adminToken()))
+	require.Contains(t, c.must("application", "-list", "-appStates", "ALL"), issued.GetApplicationId())
 }
 
 func TestWithoutATokenOnlyHealthAnswers(t *testing.T) {

@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"os"
+	"os/user"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -23,9 +25,11 @@ func TestTheKeyIsReplacedWithNoJobLost(t *testing.T) {
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("clew.node-labels", "late"))
 	c := s.rm("--conf", s.path("conf"))
+	self, err := user.Current()
+	require.NoError(t, err)
 	startNode := func() *process {
 		token := c.write("node.token", c.must("token", "--data", c.data, "--node", "--host", "127.0.0.1"))
-		return c.start("nm", "--rm", c.url, "--token-file", token, "--data", c.path("node"), "--memory", "3072", "--vcores", "8")
+		return c.start("nm", "--rm", c.url, "--token-file", token, "--data", c.path("node"), "--memory", "3072", "--vcores", "8", "--run-as", self.Username)
 	}
 	node, oldUser := startNode(), c.as("--user", "u1")
 	job := startGatedJob(c, 5)
@@ -36,6 +40,7 @@ func TestTheKeyIsReplacedWithNoJobLost(t *testing.T) {
 	requireRefused(t, c.clew("key", "rotate"), "clew key add")
 	newKey := strings.TrimSpace(c.must("key", "add", "--data", c.data))
 	require.Contains(t, c.must("key", "rotate"), newKey)
+	rotated := time.Now()
 	c.renewClient()
 	oldUser.must("application", "-list")
 	job.finish(0) // The next task is launched by an old master on a node with the old key,
@@ -64,7 +69,10 @@ func TestTheKeyIsReplacedWithNoJobLost(t *testing.T) {
 	c.startNode("--label", "late")
 	c.awaitClosed(sealed)
 	require.Contains(t, c.must("logs", sealed), "\nhunter2\n")
-	require.Contains(t, c.must("audit", "verify"), "slot")
+	c.must("run", "--", "true") // On the first node.
+	c.verified()
+	c.must("whatif") // A replay has none of the keys.
+	c.must("whatif", "--since", rotated.Format(time.RFC3339Nano))
 }
 
 func TestRevocationsAndKeysHoldAcrossAFailover(t *testing.T) {
@@ -90,8 +98,8 @@ func TestRevocationsAndKeysHoldAcrossAFailover(t *testing.T) {
 	returned := c.as("--user", "u2", "--lifetime", "1h")
 	c.manager.kill()
 	eventually(t, "the standby leads", func() bool { return returned.clew("application", "-list", "--rm", url).status == 0 })
-	for _, user := range []*sandbox{gone, leaked} {
-		requireRefused(t, user.clew("application", "-list", "--rm", url), "revoked")
+	for _, holder := range []*sandbox{gone, leaked} {
+		requireRefused(t, holder.clew("application", "-list", "--rm", url), "revoked")
 	}
 	require.Contains(t, c.must("token", "revoked", "--rm", url), "the tokens of user u1")
 	require.Regexp(t, `tokens_revoked +user=u1 reason=left by=user:`, c.must("events", "--rm", url))

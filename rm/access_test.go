@@ -1,8 +1,11 @@
 package rm
 
 import (
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,6 +89,29 @@ func TestARevocationEndsStreamsAndOutlastsTheManager(t *testing.T) {
 			require.NoError(t, s.probe(who), who)
 		}
 	}
+}
+
+func TestARevocationEndsAnUploadThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	body, sender := io.Pipe()
+	defer func() { _ = sender.Close() }()
+	peer := s.peer(appOwner)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, peer.URL()+"/files/"+strings.Repeat("0", 64), body)
+	require.NoError(t, err)
+	request.ContentLength = 33 << 20
+	go func() {
+		if response, err := peer.Do(request); err == nil {
+			_ = response.Body.Close()
+		}
+	}()
+	_, err = sender.Write(make([]byte, 32<<20)) // More than sockets hold, so the manager has begun to read.
+	require.NoError(t, err)
+	s.revoke(userTokens("olga"))
+	require.Eventually(t, func() bool {
+		_, err := sender.Write(make([]byte, 64))
+		return err != nil
+	}, time.Minute, 10*time.Millisecond)
 }
 
 func TestAStreamEndsWhenItsTokenExpires(t *testing.T) {

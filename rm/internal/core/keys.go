@@ -15,9 +15,10 @@ import (
 // maxLiveKeys bounds the signatures on each grant.
 const maxLiveKeys = 4
 
-// keyNamed returns a key that the log names. The empty id stands for the log's first.
+// keyNamed returns a key that the log names. The empty id stands for the log's first. In a replay, which
+// has no keyring, one key stands for all.
 func (c *Core) keyNamed(id string) auth.Key {
-	if id == "" || id == c.state.Cluster.GetKeyId() {
+	if c.keyring == nil || id == "" || id == c.state.Cluster.GetKeyId() {
 		return c.key
 	}
 	key := c.keyring.Find(id)
@@ -47,6 +48,9 @@ func (c *Core) keyIDOf(node *cluster.Node) string {
 // checkNodeKey makes a node whose key has been retired register again. Only under simple authentication
 // does such a node get this far.
 func (c *Core) checkNodeKey(node *cluster.Node) error {
+	if c.keyring == nil {
+		return nil
+	}
 	for _, key := range slices.Backward(c.state.Cluster.GetAccess().GetKeys()) {
 		if key.GetId() == c.keyIDOf(node) && key.GetRetiredMs() != 0 {
 			return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_REGISTERED, "the key of node %s has been retired", node.ID)
