@@ -44,13 +44,15 @@ func (a *audit) silence(name string) time.Duration {
 }
 
 func (a *audit) arrived(p *process, in *incoming) {
-	switch request := in.request.(type) {
-	case *api.RegisterNodeRequest:
-		if n := a.state.Nodes[cluster.NodeID(in.from.name)]; n != nil && n.Record.GetSpec().GetIncarnation() != request.GetSpec().GetIncarnation() {
-			return // The one that held the containers is still silent.
-		}
-	case *api.ReportTransitionsRequest, *api.UnregisterNodeRequest:
+	switch in.request.(type) {
+	case *api.UnregisterNodeRequest:
 		a.slowestReport = max(a.slowestReport, a.w.now()-in.sentAt)
+		return // It is no sign of life.
+	case *api.ReportTransitionsRequest:
+		a.slowestReport = max(a.slowestReport, a.w.now()-in.sentAt)
+	}
+	if n := a.state.Nodes[cluster.NodeID(in.from.name)]; n != nil && n.Record.GetSpec().GetIncarnation() != in.from.incarnation {
+		return // The one that holds the containers is still silent.
 	}
 	if p.url == a.at.term.url {
 		p.heard[in.from.name] = &hearing{last: a.w.now(), longest: a.silence(in.from.name) - p.leapt, term: a.at.term}

@@ -79,11 +79,12 @@ func exchange[R any](l *life, from, to *host, sky weather, timeout time.Duration
 
 // caller reaches the managers as rpc.Peer does: it stays with one until that fails.
 type caller struct {
-	w       *world
-	name    string
-	host    *host
-	attempt cluster.AttemptID // What a master's token says.
-	turn    int
+	w           *world
+	name        string
+	host        *host
+	attempt     cluster.AttemptID // What a master's token says.
+	incarnation string            // A node's.
+	turn        int
 }
 
 // call tries until the outcome is not retryable, as rpc.Retry does. Each try makes its request anew.

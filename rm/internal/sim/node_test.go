@@ -125,7 +125,7 @@ func (n *node) start() {
 	}
 	n.w.note(n.id, "starts as %s", n.disk.incarnation)
 	d := &daemon{
-		node: n, life: n.w.newLife(), caller: &caller{w: n.w, name: n.id, host: n.host},
+		node: n, life: n.w.newLife(), caller: &caller{w: n.w, name: n.id, host: n.host, incarnation: n.disk.incarnation},
 		outbox: outbox.Restore(n.disk.highest, n.disk.entries), records: map[string]*record{}, closedApps: maps.Clone(n.disk.closedApps),
 	}
 	n.daemon = d

@@ -27,6 +27,8 @@ const (
 	// Badger takes as long as dozens of runs, so only some seeds' logs go through it.
 	rebuildEvery  = 200
 	progressEvery = 1000
+	// maxFailures ends a run of more than longSeeds. A shorter one ends at its first.
+	maxFailures = 20
 )
 
 func TestInvariantsHoldAndWorkEnds(t *testing.T) {
@@ -40,7 +42,7 @@ func TestInvariantsHoldAndWorkEnds(t *testing.T) {
 		}
 	}
 	times, seeds := map[sight]int{}, map[sight]int{}
-	began, lasted := time.Now(), time.Duration(0)
+	began, lasted, failures := time.Now(), time.Duration(0), 0
 	unseen := func(s sight) bool { return times[s] == 0 }
 	// Any change to the manager deals the seeds anew, so a rare sight may take a few more of them.
 	for ran := uint64(0); ran < count || count == quickSeeds && ran < 3*count && slices.ContainsFunc(required, unseen); ran++ {
@@ -55,8 +57,11 @@ func TestInvariantsHoldAndWorkEnds(t *testing.T) {
 			t.Log("\n" + simulate(t, seed, true).story(60))
 		}
 		if w.failure != nil {
-			t.Fatalf("seed %d breaks %s: %s\nfor its whole history: go test ./rm/internal/sim -run Invariants -sim.first %d -sim.seeds 1",
+			t.Errorf("seed %d breaks %s: %s\nfor its whole history: go test ./rm/internal/sim -run Invariants -sim.first %d -sim.seeds 1",
 				seed, w.failure.rule, w.failure.what, seed)
+			if failures++; count <= longSeeds || failures == maxFailures {
+				return
+			}
 		}
 		for s, n := range w.seen {
 			times[s], seeds[s] = times[s]+n, seeds[s]+1
