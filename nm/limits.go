@@ -22,7 +22,7 @@ const (
 type CgroupUse int
 
 const (
-	// CgroupsIfPossible uses them where the node may, and otherwise watches the containers' memory.
+	// CgroupsIfPossible uses them where the node may, and otherwise watches the containers.
 	CgroupsIfPossible CgroupUse = iota
 	// CgroupsNever always watches.
 	CgroupsNever
@@ -31,7 +31,7 @@ const (
 )
 
 // Limits say how containers are kept to their sizes. With the zero value, one that passes its
-// memory is killed, and a busy CPU is shared by vcores.
+// memory is killed, and under cgroups a busy CPU is shared by vcores.
 type Limits struct {
 	Cgroups CgroupUse
 	// IgnoreMemory only measures memory.
@@ -75,11 +75,12 @@ func (n *Node) openCgroup() error {
 func (n *Node) logLimits() {
 	limits, logger := n.options.Limits, n.options.Logger
 	if n.cgroupErr != nil {
-		logger.Info("the node cannot use cgroups, so it watches its containers' memory and does not limit their CPU", "why", n.cgroupErr)
+		logger.Info("the node cannot use cgroups, so it watches its containers", "why", n.cgroupErr)
 	} else if !n.cgroup.IsZero() {
 		logger.Info("containers run in cgroups", "under", n.cgroup.Memory, "cpu", n.cgroup.CPU != "")
 	}
-	if n.cgroup.CPU == "" && (limits.StrictCPU || limits.together().Cores > 0) {
+	throttled := limits.StrictCPU && n.cgroup.IsZero()
+	if n.cgroup.CPU == "" && !throttled && (limits.StrictCPU || limits.together().Cores > 0) {
 		logger.Warn("the limits on CPU are ignored: they need a cgroup with the cpu controller")
 	}
 }

@@ -205,6 +205,35 @@ func TestCgroupsShareAndCapTheCPU(t *testing.T) {
 	require.Less(t, r.exit(id).GetCpuMs(), time.Since(began).Milliseconds()/10+200)
 }
 
+func TestAWatchedContainerIsPausedToItsCPUAndNeverLeftSo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.options.Capacity.Vcores, r.options.KillGrace = 50*int64(runtime.NumCPU()), time.Minute
+	r.options.Limits = nm.Limits{Cgroups: nm.CgroupsNever, StrictCPU: true}
+	r.startNode()
+	id := r.launch(sh(`trap 'exit 7' TERM; echo $$; while [ -d "$LOG_DIRS" ]; do :; done`))
+	busy, err := procfs.NewProc(r.firstPid(id))
+	require.NoError(t, err)
+	var stat procfs.ProcStat
+	awaitPaused := func(want bool) {
+		eventually(t, func() bool {
+			stat, _ = busy.Stat()
+			return (stat.State == "T") == want
+		})
+	}
+	awaitPaused(true)
+	awaitPaused(false)
+	awaitPaused(true)
+	require.NoError(t, syscall.Kill(stat.PPID, syscall.SIGKILL))
+	awaitPaused(false)
+
+	second := r.launch(sh(`trap 'exit 7' TERM; echo $$; while [ -d "$LOG_DIRS" ]; do :; done`))
+	busy, _ = procfs.NewProc(r.firstPid(second))
+	awaitPaused(true)
+	require.NoError(t, r.node.Shutdown(t.Context()))
+	require.EqualValues(t, 7, r.exit(second).GetCode(), "it woke to its TERM")
+}
+
 // BenchmarkContainerCost reports how much the node manager and its supervisor grow with each running container.
 func BenchmarkContainerCost(b *testing.B) {
 	const containers = 500

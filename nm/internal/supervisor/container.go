@@ -22,6 +22,7 @@ type container struct {
 	outcome   Exit           // Becomes Exit when the last process is gone.
 	capFailed bool
 	meter     meter
+	throttle  throttle
 	groupCPU  time.Duration
 }
 
@@ -149,6 +150,7 @@ func (s *server) adopt(r record) {
 		return
 	}
 	s.add(c)
+	c.throttle.paused = c.throttled() // It may have been left so.
 	if c.ending() {
 		c.killAt, s.sweepDue = time.Now().Add(c.Grace), true
 	}

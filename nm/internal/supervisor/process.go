@@ -6,11 +6,15 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // MarkVariable is in the environment of every container, with a value that no
 // other process has. It traces a process that has left both tree and session.
 const MarkVariable = "CLEW_PROCESS_MARK"
+
+// clockTick is the unit of times in /proc, on every processor that Go runs Linux on.
+const clockTick = 10 * time.Millisecond
 
 // process is a line of /proc/PID/stat. Pid and start time together never name
 // two processes of one boot.
@@ -18,6 +22,7 @@ type process struct {
 	pid, parent, session int
 	startTicks           uint64
 	residentBytes        int64
+	cpu                  time.Duration // Its own, and that of the children that it has reaped.
 	zombie               bool
 }
 
@@ -37,7 +42,7 @@ func readProcess(pid int) (process, bool) {
 func parseStat(pid int, line []byte) (process, bool) {
 	// The name comes first, in brackets, and may hold anything.
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
-	const state, parent, session, threads, startTime, resident = 0, 1, 3, 17, 19, 21
+	const state, parent, session, firstTime, threads, startTime, resident = 0, 1, 3, 11, 17, 19, 21
 	if len(fields) <= resident {
 		return process{}, false
 	}
@@ -45,6 +50,10 @@ func parseStat(pid int, line []byte) (process, bool) {
 	p.parent, _ = strconv.Atoi(fields[parent])
 	p.session, _ = strconv.Atoi(fields[session])
 	p.startTicks, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	for _, field := range fields[firstTime : firstTime+4] {
+		ticks, _ := strconv.ParseInt(field, 10, 64)
+		p.cpu += time.Duration(ticks) * clockTick
+	}
 	pages, _ := strconv.ParseInt(fields[resident], 10, 64)
 	p.residentBytes = pages * int64(os.Getpagesize())
 	return p, true

@@ -51,7 +51,7 @@ type Command struct {
 
 // Limits say what a container may use.
 type Limits struct {
-	// Parent is the node's cgroup. Without one, the supervisor watches the container's memory and leaves its CPU alone.
+	// Parent is the node's cgroup. Without one, the supervisor watches the container, and only Own's memory and cores hold.
 	Parent cgroup.Group
 	// All holds for the node's containers together.
 	All, Own    cgroup.Limits

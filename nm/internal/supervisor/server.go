@@ -199,6 +199,6 @@ func (s *server) tick() {
 		}
 		s.busy = c.trimLogs() || s.busy
 		s.sampleIfDue(c, now)
-		s.sweepDue = s.sweepDue || c.rootEnded || !c.killAt.IsZero() && now.After(c.killAt)
+		s.sweepDue = s.sweepDue || c.throttled() || c.rootEnded || !c.killAt.IsZero() && now.After(c.killAt)
 	}
 }

@@ -276,9 +276,9 @@ func TestAReusedPidIsLeftAlone(t *testing.T) {
 }
 
 func TestProcessNameCannotForgeFields(t *testing.T) {
-	p, ok := parseStat(7, []byte("7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0 3"))
+	p, ok := parseStat(7, []byte("7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 9 1 2 3 4 20 0 1 0 99 0 3"))
 	require.True(t, ok)
-	require.Equal(t, process{pid: 7, parent: 5, session: 8, startTicks: 99, residentBytes: 3 * int64(os.Getpagesize())}, p)
+	require.Equal(t, process{pid: 7, parent: 5, session: 8, startTicks: 99, cpu: 100 * time.Millisecond, residentBytes: 3 * int64(os.Getpagesize())}, p)
 }
 
 func BenchmarkRunTrue(b *testing.B) {

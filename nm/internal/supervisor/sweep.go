@@ -49,8 +49,12 @@ func (s *server) sweepContainer(c *container, tree []process, now time.Time) {
 		s.sampleTree(c, tree, now)
 	}
 	if !c.ending() {
+		if c.throttled() {
+			c.throttleTree(tree, now)
+		}
 		return
 	}
+	c.throttle.resume(tree) // Or it could not act on TERM.
 	// The cgroup also knows of those that were forked since the listing.
 	alive := len(tree) > 0 || !c.Group.IsZero() && len(c.Group.Processes()) > 0
 	if c.Stopped && !c.termSent {
