@@ -106,6 +106,22 @@ func TestAnExcludedNodeStopsItsWorkAndStaysOut(t *testing.T) {
 	c.awaitListed(id, "RUNNING")
 }
 
+func TestAnUnhealthyNodeIsNamedInTheListAndInTheWait(t *testing.T) {
+	s := newSandbox(t)
+	script := s.write("check", "#!/bin/sh\ncat "+s.write("report", "ERROR the fan has stopped\n")+"\n")
+	require.NoError(t, os.Chmod(script, 0o755))
+	s.write("conf/yarn-site.xml", hadoopXML("yarn.nodemanager.health-checker.script.path", script, "yarn.nodemanager.health-checker.interval-ms", "200"))
+	c := s.rm()
+	id, _ := c.startNamedNode("--conf", "conf")
+	require.Contains(t, c.awaitListed(id, "UNHEALTHY"), "the fan has stopped")
+	c.awaitMetric(`clew_nodes{state="unhealthy"} 1`)
+	app := c.detach("--", "true")
+	require.Contains(t, c.must("application", "-status", app), "1 of 1 nodes is unhealthy")
+	c.write("report", "")
+	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, c.awaitClosed(app).GetFinalStatus())
+	require.Regexp(t, `Health-Report : \n\tLast-Heartbeat : \d+ s ago`, c.must("node", "-list", "-showDetails"))
+}
+
 func TestASilentNodeShowsItsAgeIsLostAndStopsItsWorkWhenItReturns(t *testing.T) {
 	c := withExcludeFile(t, "yarn.nm.liveness-monitor.expiry-interval-ms", "10000")
 	id, silent := c.startNamedNode()

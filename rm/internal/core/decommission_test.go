@@ -29,7 +29,8 @@ func draining(timeoutMs int64, hosts ...string) *api.NodeLists {
 
 // workerOnSecondNode has a master on n1, and a worker that fills n2.
 func workerOnSecondNode(t *testing.T) (b *bench, app cluster.AppID, worker string) {
-	b = newBench(t, loadConfig(t, nil))
+	const root = "yarn.scheduler.capacity.root."
+	b = newBench(t, loadConfig(t, map[string][]string{"capacity-scheduler.xml": {root + "queues", "default", root + "default.capacity", "100"}}))
 	b.addNode("n1:1", size(4096, 4))
 	app = b.submit(u1, &api.Submission{})
 	b.startMaster(app)
