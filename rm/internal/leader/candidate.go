@@ -121,6 +121,8 @@ func (c *Candidate) Resign(ctx context.Context) {
 }
 
 // Run follows and leads in turn, until ctx ends or the log can no longer be used.
+//
+//nolint:nilerr // The end of ctx is no failure.
 func (c *Candidate) Run(ctx context.Context) error {
 	for {
 		state, position, err := c.options.Load(ctx)
