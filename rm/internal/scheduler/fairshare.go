@@ -2,12 +2,16 @@ package scheduler
 
 import "github.com/clew/clew/internal/cluster"
 
+// fractions is an amount that is not rounded. Rounding at each level would leave a nested queue a
+// megabyte, and so a whole container, short.
+type fractions [cluster.MaxResources]float64
+
 // fairShares is a quota's part in the Fair policy's instantaneous shares. They do not decide the
 // order, only the limit on masters and preemption, so they are worked out when they are asked for.
 type fairShares struct {
 	active      int       // Runnable applications, here and below.
-	share       resources // Valid once the parent's shares are.
-	shared      resources // The share that was last divided among the children.
+	share       fractions // Valid once the parent's shares are.
+	shared      fractions // The share that was last divided among the children.
 	sharesStale bool
 
 	// Leaves: how the share is divided among the applications, as of a Run.
@@ -27,16 +31,26 @@ func (q *quota) countActive(change int) {
 
 // fairShare returns the queue's instantaneous fair share. Below a parent whose policy is fair, it
 // is a share of memory only.
-func (q *quota) fairShare() resources {
+func (q *quota) fairShare() (share resources) {
+	for r, amount := range q.exactShare() {
+		share[r] = floor(amount)
+	}
+	return share
+}
+
+func (q *quota) exactShare() *fractions {
 	parent := q.above
 	if parent == nil {
-		return q.maximum
+		for r, amount := range q.maximum {
+			q.share[r] = float64(amount)
+		}
+		return &q.share
 	}
-	if whole := parent.fairShare(); parent.sharesStale || whole != parent.shared {
+	if whole := *parent.exactShare(); parent.sharesStale || whole != parent.shared {
 		parent.shared, parent.sharesStale = whole, false
 		var active []*quota
 		for child := range parent.children() {
-			if child.share = (resources{}); child.active > 0 {
+			if child.share = (fractions{}); child.active > 0 {
 				active = append(active, child)
 			}
 		}
@@ -45,13 +59,13 @@ func (q *quota) fairShare() resources {
 			kinds = q.pool.kinds
 		}
 		for r := range kinds {
-			level := waterLevel(active, r, float64(whole[r]))
+			level := waterLevel(active, r, whole[r])
 			for _, child := range active {
-				child.share[r] = floor(child.shareAt(level, r))
+				child.share[r] = child.shareAt(level, r)
 			}
 		}
 	}
-	return q.share
+	return &q.share
 }
 
 func (q *quota) shareAt(level float64, r int) float64 {

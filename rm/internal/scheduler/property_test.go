@@ -352,6 +352,67 @@ func (o *oracle) share(path string) float64 {
 	return o.share(parentOf(path)) * o.config(path).GetWeight() / weights
 }
 
+// canSpare reports whether the container's application, and each queue above it that a poor leaf is not
+// in, would have its share even without all that it holds on the container's node.
+func (o *oracle) canSpare(c *cluster.Container, poor string) bool {
+	elsewhere := func(holds func(*cluster.App) bool) (memoryMb float64) {
+		for _, other := range o.state.Containers {
+			if holds(other.App) && other.Node != c.Node {
+				memoryMb += float64(other.Size[cluster.Memory])
+			}
+		}
+		return memoryMb
+	}
+	leaf := c.App.Record.GetQueue()
+	for path := leaf; !within(poor, path); path = parentOf(path) {
+		if elsewhere(func(a *cluster.App) bool { return within(a.Record.GetQueue(), path) }) < o.share(path) {
+			return false
+		}
+	}
+	siblings := slices.DeleteFunc(o.state.SortedApps(), func(a *cluster.App) bool { return a.Record.GetQueue() != leaf })
+	return leaf != poor && (o.state.Config.GetPolicy() == api.Policy_POLICY_CAPACITY ||
+		elsewhere(func(a *cluster.App) bool { return a == c.App }) >= o.share(leaf)/float64(len(siblings)))
+}
+
+// A large ask needs its victims on one node, so its queue may stay short, but only while no node can be cleared for it.
+func TestPreemptionRestoresGuaranteesOfMixedSizes(t *testing.T) {
+	forEachPolicy(t, allPolicies[1:], func(t *rapid.T, policy string) {
+		w := newWorld(t, policy, true)
+		for range w.number(2, 6) {
+			w.addNode(w.drawNode())
+		}
+		for range w.number(2, 8) {
+			ask := &api.Ask{Count: 200, Resource: &api.Resource{MemoryMb: pick[int64](w, 1024, 2048, 3072), Vcores: 1}}
+			_, err := w.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: pick(w, w.leaves...), Unmanaged: true}, ask)
+			require.NoError(t, err)
+			w.pass(pick[int64](w, 1, 5000))
+		}
+		w.pass(240_000)
+		o := &oracle{sim: w.sim}
+		for _, j := range w.jobs {
+			leaf, need := w.app(j).Record.GetQueue(), j.initial[0].GetResource().GetMemoryMb()
+			isShort := func(path string) bool {
+				return float64(o.used(path, "", false, "")[cluster.Memory]+need) <= o.share(path)
+			}
+			for _, n := range w.state.Nodes {
+				room := n.Free()[cluster.Memory]
+				for _, c := range n.Containers {
+					owed := true
+					for path := leaf; !within(c.App.Record.GetQueue(), path); path = parentOf(path) {
+						owed = owed && isShort(path)
+					}
+					if owed && o.canSpare(c, leaf) {
+						room += c.Size[cluster.Memory]
+					}
+				}
+				require.False(t, isShort(leaf) && room >= need, "%s is short of its share, and %s could be cleared for %d MB", leaf, n.ID, need)
+			}
+		}
+		w.requireRest()
+		w.windUp()
+	})
+}
+
 func TestPreemptionRestoresEveryGuarantee(t *testing.T) {
 	forEachPolicy(t, allPolicies[1:], func(t *rapid.T, policy string) {
 		w := newWorld(t, policy, true)
