@@ -29,7 +29,7 @@ func TestLineupAgreesWithASortedList(t *testing.T) {
 
 			var want, got []slot
 			var sum marks
-			query := marks{bit() | bit() | bit(), bit()}
+			query := marks{bit(), bit()}.or(marks{wanted: bit()})
 			for _, s := range all {
 				if sum = sum.or(s.marks); s.marks.meets(query) {
 					want = append(want, s)
