@@ -95,6 +95,9 @@ func (s *State) syncMaster(app *App, _ int64, e *api.MasterSynced) error {
 	session.LastAllocate, session.RepliedThrough = e.GetNumber(), e.GetRepliedThrough()
 	kept := NoticesAfter(session, e.GetAcknowledged())
 	clear(session.Notices[:len(session.Notices)-len(kept)])
+	if len(kept) == 0 {
+		kept = session.Notices[:0] // The room is used again.
+	}
 	session.Notices = kept
 	return nil
 }

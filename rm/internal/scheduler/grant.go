@@ -12,11 +12,12 @@ func (s *Scheduler) serve(p *pool) {
 			s.wakeForRoom(part)
 			continue
 		}
-		a := p.root.first(marks{wanted: part.all.top()[offered].shapes&^p.root.full | loneShapes})
-		if a == nil {
+		found := p.root.firstSlot(marks{wanted: part.all.top()[offered].shapes&^p.root.full | loneShapes})
+		if found == nil {
 			return
 		}
-		a.fetch()
+		fetchGrant(found, &part.all)
+		a := found.only
 		if !s.permits(a) {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/prefetch"
 )
 
 var noLimit = resources{unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited}
@@ -169,9 +170,17 @@ func (s *Scheduler) easeTenants(leaf *quota) {
 func (s *Scheduler) reviewTenants(leaf *quota) {
 	still := leaf.limited[:0]
 	leaf.easesAt = math.Inf(1)
+	if len(leaf.limited) == 0 {
+		return
+	}
 	for _, t := range leaf.limited {
-		if t.atLimit = s.overLimit(t, &t.used); t.atLimit {
-			still, leaf.easesAt = append(still, t), min(leaf.easesAt, leaf.pool.weigh(&t.used)/t.weight)
+		prefetch.Whole(t)
+	}
+	limit, _ := s.userLimit(leaf)
+	for _, t := range leaf.limited {
+		used := leaf.pool.weigh(&t.used)
+		if t.atLimit = used > s.weighedLimit(t, limit)+slack; t.atLimit {
+			still, leaf.easesAt = append(still, t), min(leaf.easesAt, used/t.weight)
 		} else {
 			s.order.touch(&t.entry)
 			s.changed = true
@@ -189,6 +198,10 @@ func (s *Scheduler) overLimit(t *tenant, used *resources) bool {
 
 func (s *Scheduler) limitOf(t *tenant) float64 {
 	limit, _ := s.userLimit(t.leaf)
+	return s.weighedLimit(t, limit)
+}
+
+func (s *Scheduler) weighedLimit(t *tenant, limit float64) float64 {
 	step := max(1, t.leaf.pool.weigh(&s.minimum))
 	return math.Floor(limit*t.weight/step+slack) * step
 }

@@ -32,6 +32,9 @@ func (a *ask) allows(n *node) bool {
 		return false
 	}
 	record := a.demand.Record
+	if len(record.GetPlaces()) == 0 {
+		return !record.GetStrict()
+	}
 	rack := record.GetPlaces()[n.rack]
 	return record.GetPlaces()[n.host] != nil || !rack.GetStrict() && (rack != nil || !record.GetStrict())
 }

@@ -114,3 +114,18 @@ func TestAdministers(t *testing.T) {
 	}
 	require.False(t, scheduler.Allows(nil, lead))
 }
+
+// So many nodes that the way down their tree is prefetched, and a last one that has no neighbours in it.
+func TestContainersSpreadOverALargeCluster(t *testing.T) {
+	const nodes = 1041
+	m := newSim(t, newFiles().load(t), false)
+	for range nodes {
+		m.addNode(&api.NodeSpec{Capacity: &api.Resource{MemoryMb: 4096, Vcores: 4}})
+	}
+	_, err := m.submit(scheduler.User{Name: "u1"}, &api.Submission{Unmanaged: true}, &api.Ask{Count: 2 * nodes, Resource: small})
+	require.NoError(t, err)
+	m.run()
+	for _, n := range m.state.Nodes {
+		require.Len(t, n.Containers, 2)
+	}
+}
