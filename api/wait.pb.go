@@ -134,6 +134,8 @@ type Wait struct {
 	// The application that the room is kept for.
 	OtherApplicationId string `protobuf:"bytes,13,opt,name=other_application_id,json=otherApplicationId,proto3" json:"other_application_id,omitempty"`
 	User               string `protobuf:"bytes,14,opt,name=user,proto3" json:"user,omitempty"`
+	// For an ask without a label: the usable nodes that have one, which the amounts leave out.
+	LabelledNodes int32 `protobuf:"varint,15,opt,name=labelled_nodes,json=labelledNodes,proto3" json:"labelled_nodes,omitempty"`
 	// Nodes that are there, and are not usable.
 	UnhealthyNodes       int32 `protobuf:"varint,20,opt,name=unhealthy_nodes,json=unhealthyNodes,proto3" json:"unhealthy_nodes,omitempty"`
 	DecommissioningNodes int32 `protobuf:"varint,21,opt,name=decommissioning_nodes,json=decommissioningNodes,proto3" json:"decommissioning_nodes,omitempty"`
@@ -267,6 +269,13 @@ func (x *Wait) GetUser() string {
 		return x.User
 	}
 	return ""
+}
+
+func (x *Wait) GetLabelledNodes() int32 {
+	if x != nil {
+		return x.LabelledNodes
+	}
+	return 0
 }
 
 func (x *Wait) GetUnhealthyNodes() int32 {
@@ -521,7 +530,7 @@ var File_clew_v1_wait_proto protoreflect.FileDescriptor
 
 const file_clew_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xf1\x03\n" +
+	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\x98\x04\n" +
 	"\x04Wait\x12+\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x13.clew.v1.WaitReasonR\x06reason\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x14\n" +
@@ -537,7 +546,8 @@ const file_clew_v1_wait_proto_rawDesc = "" +
 	"\asetting\x18\v \x01(\tR\asetting\x12\x14\n" +
 	"\x05nodes\x18\f \x01(\x05R\x05nodes\x120\n" +
 	"\x14other_application_id\x18\r \x01(\tR\x12otherApplicationId\x12\x12\n" +
-	"\x04user\x18\x0e \x01(\tR\x04user\x12'\n" +
+	"\x04user\x18\x0e \x01(\tR\x04user\x12%\n" +
+	"\x0elabelled_nodes\x18\x0f \x01(\x05R\rlabelledNodes\x12'\n" +
 	"\x0funhealthy_nodes\x18\x14 \x01(\x05R\x0eunhealthyNodes\x123\n" +
 	"\x15decommissioning_nodes\x18\x15 \x01(\x05R\x14decommissioningNodes\"i\n" +
 	"\n" +

@@ -162,10 +162,13 @@ func count(n int64, noun string) string {
 }
 
 func labelled(w *api.Wait) string {
-	if w.GetLabel() == "" {
-		return ""
+	switch {
+	case w.GetLabel() != "":
+		return " labelled " + w.GetLabel()
+	case w.GetLabelledNodes() > 0:
+		return " without a label"
 	}
-	return " labelled " + w.GetLabel()
+	return ""
 }
 
 func onLabel(w *api.Wait) string {

@@ -142,6 +142,9 @@ func (s *Scheduler) describe(a *ask, o obstacle) *api.Wait {
 		UnhealthyNodes:       int32(s.state.NodesIn(api.NodeState_NODE_STATE_UNHEALTHY)),
 		DecommissioningNodes: int32(s.state.NodesIn(api.NodeState_NODE_STATE_DECOMMISSIONING)),
 	}
+	if part.label == "" {
+		w.LabelledNodes = int32(s.usableNodes - len(part.all.nodes))
+	}
 	if len(part.all.nodes) > 0 {
 		unused := part.all.roomiest().source.Free().Max(resources{})
 		w.Free = names.Proto(unused)
