@@ -601,7 +601,10 @@ type ReportTransitionsRequest struct {
 	NodeId      string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Incarnation string                 `protobuf:"bytes,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// At most 2,000, and 4 MiB.
-	Transitions   []*Transition `protobuf:"bytes,3,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	Transitions []*Transition `protobuf:"bytes,3,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	// When ago_ms was worked out, by a steady clock of the node's with any origin. By it the manager
+	// knows a report that was held up on its way, and answers UNAVAILABLE. 0 skips the check.
+	SentMs        int64 `protobuf:"varint,4,opt,name=sent_ms,json=sentMs,proto3" json:"sent_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -655,6 +658,13 @@ func (x *ReportTransitionsRequest) GetTransitions() []*Transition {
 		return x.Transitions
 	}
 	return nil
+}
+
+func (x *ReportTransitionsRequest) GetSentMs() int64 {
+	if x != nil {
+		return x.SentMs
+	}
+	return 0
 }
 
 type ReportTransitionsResponse struct {
@@ -1324,11 +1334,12 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"containers\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x03 \x01(\x03R\tsizeBytesB\x06\n" +
-	"\x04body\"\x8c\x01\n" +
+	"\x04body\"\xa5\x01\n" +
 	"\x18ReportTransitionsRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x125\n" +
-	"\vtransitions\x18\x03 \x03(\v2\x13.clew.v1.TransitionR\vtransitions\"\x1b\n" +
+	"\vtransitions\x18\x03 \x03(\v2\x13.clew.v1.TransitionR\vtransitions\x12\x17\n" +
+	"\asent_ms\x18\x04 \x01(\x03R\x06sentMs\"\x1b\n" +
 	"\x19ReportTransitionsResponse\"\xae\x01\n" +
 	"\x15UnregisterNodeRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +

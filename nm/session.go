@@ -232,8 +232,9 @@ func (n *Node) sendOutbox(ctx context.Context) error {
 }
 
 func (n *Node) report(ctx context.Context, entries []store.Entry) error {
+	sentMs := uptime.Now().SinceBoot.Milliseconds() // First, so that a pause before the dating counts as a delay too.
 	_, err := rpc.Call(ctx, 2*callTimeout, 0, n.tracker.ReportTransitions, &api.ReportTransitionsRequest{
-		NodeId: n.ID(), Incarnation: n.store.Identity().Incarnation, Transitions: n.transitions(entries),
+		NodeId: n.ID(), Incarnation: n.store.Identity().Incarnation, Transitions: n.transitions(entries), SentMs: sentMs,
 	})
 	if err == nil {
 		n.store.Acknowledge(entries)

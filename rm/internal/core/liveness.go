@@ -29,6 +29,7 @@ type liveness struct {
 	forgivenMs int64
 	// Until then a node's report may be one that waited in a socket while the manager was paused.
 	staleUntilMs int64
+	lags         map[cluster.NodeID]lag
 	silence      Silence
 	// pausedMs is when expiry was last found to be paused.
 	pausedMs int64
@@ -47,7 +48,7 @@ func (s Silence) PausesExpiry() bool { return s.Present >= largeCluster && 3*s.S
 func (c *Core) Silence() Silence { return c.liveness.silence }
 
 func newLiveness() liveness {
-	return liveness{nodes: map[cluster.NodeID]int64{}, masters: map[cluster.AppID]int64{}}
+	return liveness{nodes: map[cluster.NodeID]int64{}, masters: map[cluster.AppID]int64{}, lags: map[cluster.NodeID]lag{}}
 }
 
 // ForgiveSilence starts every clock afresh, after a time in which the manager could not listen.

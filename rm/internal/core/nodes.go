@@ -196,6 +196,7 @@ func (c *Core) UnregisterNode(request *api.UnregisterNodeRequest) (*api.Unregist
 
 func (c *Core) removeNode(actor *api.Actor, cause api.Cause, node *cluster.Node, state api.NodeState, why string) {
 	delete(c.liveness.nodes, node.ID)
+	delete(c.liveness.lags, node.ID)
 	c.emit(actor, cause, &api.Event{Body: &api.Event_NodeLeft{NodeLeft: &api.NodeLeft{NodeId: string(node.ID), State: state, Diagnostics: why}}})
 	c.endContainersOf(node)
 }

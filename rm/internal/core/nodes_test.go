@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,7 @@ func TestALostNodesWorkEndsOnceAndIsDisownedWhenItReturns(t *testing.T) {
 	b.until(11)
 	require.Equal(t, api.NodeState_NODE_STATE_LOST, b.state.Nodes["n2:1"].Record.GetState())
 	require.EqualValues(t, -100, b.heard(app, 1)[0].GetEnded().GetExit().GetStatus())
+	require.Equal(t, "4096/4", fmt.Sprint(b.Queues()[0].GetMaximum().GetMemoryMb(), "/", b.Queues()[0].GetMaximum().GetVcores()))
 
 	_, err := b.Heartbeat(&api.HeartbeatRequest{NodeId: "n2:1", Incarnation: "first"})
 	requireKind(t, api.ErrorKind_ERROR_KIND_NOT_REGISTERED, err)

@@ -16,6 +16,9 @@ func (c *Core) ReportTransitions(request *api.ReportTransitionsRequest) (*api.Re
 		return nil, err
 	}
 	c.liveness.nodes[node.ID] = c.now
+	if sentMs := request.GetSentMs(); sentMs != 0 && !c.timely(node.ID, sentMs) {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the report may have been held up, so its times may be stale; send it again")
+	}
 	return &api.ReportTransitionsResponse{}, c.takeTransitions(node, request.GetTransitions())
 }
 
