@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/client"
@@ -182,9 +183,10 @@ func TestAJobSurvivesABrokerOutage(t *testing.T) {
 	broker := testpeer.Kafka(t)
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.nm.liveness-monitor.expiry-interval-ms", "10000"))
-	c := s.rm(append(onKafka(t, broker), "--conf", s.path("conf"))...)
-	c.startNode()
-	job := startGatedJob(c, 2)
+	topic := onKafka(t, broker)
+	c := s.rm(append(topic, "--conf", s.path("conf"))...)
+	c.startNode("--memory", "3072") // The third task waits for the first.
+	job := startGatedJob(c, 3)
 	c.awaitRunning(job.id, 3)
 	second := &api.Submission{Unmanaged: true}
 	issued, err := c.client.NewApplication(t.Context(), &api.NewApplicationRequest{})
@@ -200,18 +202,27 @@ func TestAJobSurvivesABrokerOutage(t *testing.T) {
 	defer impatient.Close()
 	_, err = impatient.Submit(t.Context(), second, nil)
 	require.True(t, api.Retryable(err), "%v", err)
+	require.ErrorContains(t, err, "event log")
 	require.EqualValues(t, 3, c.report(job.id).GetContainers(), "reads still answer")
 	require.Equal(t, 503, c.get("/readyz", "").status)
 	job.finish(0)
 	recovery := outlast(t, 12*time.Second)
+	require.Len(t, strings.Fields(storedFile(t, c.path("starts"))), 2)
 
 	broker.Start(t)
 	_, err = c.client.Submit(t.Context(), second, nil)
 	require.NoError(t, err)
 	c.must("application", "-kill", second.GetApplicationId())
-	job.requireEachRanOnce(2)
+	job.requireEachRanOnce(3)
 	job.requireEndedBefore(0, recovery.Add(-10*time.Second))
-	for _, event := range c.events("") {
-		require.Nil(t, event.GetNodeLeft())
-	}
+	require.Greater(t, c.containers(job.id)[3].GetGrantedMs(), recovery.UnixMilli())
+	require.Empty(t, c.eventsOfKind("node_left"))
+	require.Len(t, c.eventsOfKind("application_submitted"), 2)
+	require.Len(t, c.eventsOfKind("container_ended"), 4)
+
+	live, err := c.client.GetState(t.Context(), &api.GetStateRequest{})
+	require.NoError(t, err)
+	replayed := c.stateAt(live.GetState().GetCluster().GetSlot(), topic...)
+	require.True(t, proto.Equal(live.GetState(), replayed), "live: %v\nreplayed: %v", live.GetState(), replayed)
+	c.verified(topic...)
 }
