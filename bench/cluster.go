@@ -19,6 +19,13 @@ type cluster struct {
 	daemon           *exec.Cmd
 }
 
+func build(binary string) error {
+	if output, err := exec.Command("go", "build", "-o", binary, "./cmd/clew").CombinedOutput(); err != nil {
+		return fmt.Errorf("building clew: %w: %s", err, output)
+	}
+	return nil
+}
+
 func startCluster(brokers string) (_ *cluster, err error) {
 	dir, err := os.MkdirTemp("", "clew-bench-")
 	if err != nil {
@@ -30,8 +37,8 @@ func startCluster(brokers string) (_ *cluster, err error) {
 			c.stop()
 		}
 	}()
-	if output, err := exec.Command("go", "build", "-o", c.binary, "./cmd/clew").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building clew: %w: %s", err, output)
+	if err := build(c.binary); err != nil {
+		return nil, err
 	}
 	daemon := c.command("up", "--data", filepath.Join(dir, "data"), "--listen", "127.0.0.1:0")
 	if brokers != "" {

@@ -2,6 +2,10 @@
 // project's root, on a Linux machine that is otherwise idle:
 //
 //	go run ./bench [-kafka BROKERS]
+//
+// With -recovery it measures failovers and restarts of `clew rm` instead, on a broker of its own unless it is given some:
+//
+//	go run ./bench -recovery [-containers N] [-kafka BROKERS]
 package main
 
 import (
@@ -26,8 +30,16 @@ const (
 func main() {
 	brokers := flag.String("kafka", "", "put the log in a new topic on these brokers")
 	idle := flag.Duration("idle", 30*time.Second, "how long to watch the idle cluster")
+	recovery := flag.Bool("recovery", false, "measure failovers and restarts")
+	containers := flag.Int("containers", 200_000, "with -recovery, how many containers are live")
 	flag.Parse()
-	if err := run(*brokers, *idle); err != nil {
+	var err error
+	if *recovery {
+		err = runRecovery(*brokers, *containers)
+	} else {
+		err = run(*brokers, *idle)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -64,11 +76,8 @@ func run(brokers string, idle time.Duration) error {
 		return err
 	}
 
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	row := func(what, got, target string, met bool, floor string) {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", what, got, target, map[bool]string{true: "met", false: "MISSED"}[met], floor)
-	}
-	_, _ = fmt.Fprintf(table, "measure (%d cores)\tclew\ttarget\t\tthe machine alone\n", runtime.NumCPU())
+	table := newTable("the machine alone")
+	row := table.row
 	row("clew run -- true, median", ms(trivial), "200 ms", trivial <= 200*time.Millisecond,
 		fmt.Sprintf("bash -c /bin/true %s, one fsync %s", ms(bareExec), ms(bareSync)))
 	rate := tasks / many.Seconds()
@@ -82,6 +91,19 @@ func run(brokers string, idle time.Duration) error {
 		row("idle CPU, "+idle.when, fmt.Sprintf("%.2f%% of a core", idle.corePercent), "1%", idle.corePercent < 1, "")
 	}
 	return table.Flush()
+}
+
+// table has a row for each measure, with its target and its baseline.
+type table struct{ *tabwriter.Writer }
+
+func newTable(baseline string) table {
+	t := table{tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	_, _ = fmt.Fprintf(t, "measure (%d cores)\tclew\ttarget\t\t%s\n", runtime.NumCPU(), baseline)
+	return t
+}
+
+func (t table) row(what, got, target string, met bool, baseline string) {
+	_, _ = fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", what, got, target, map[bool]string{true: "met", false: "MISSED"}[met], baseline)
 }
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }

@@ -27,8 +27,12 @@ type Log struct {
 
 // NewLog begins a history in an empty store: a cluster, its leader and its configuration. Nothing is committed yet.
 func NewLog(store eventlog.Store, startMs int64, config *api.Config) *Log {
+	return newLog(store, startMs, config, "test")
+}
+
+func newLog(store eventlog.Store, startMs int64, config *api.Config, keyID string) *Log {
 	l := &Log{State: cluster.New(), NowMs: startMs, writer: eventlog.NewWriter(store, eventlog.Position{})}
-	l.Emit(&api.ClusterCreated{TimestampMs: startMs, FeatureLevel: cluster.FeatureLevel, KeyId: "test"})
+	l.Emit(&api.ClusterCreated{TimestampMs: startMs, FeatureLevel: cluster.FeatureLevel, KeyId: keyID})
 	l.ElectLeader()
 	l.Emit(&api.ConfigChanged{Config: config})
 	return l

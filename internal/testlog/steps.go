@@ -92,7 +92,7 @@ func (l *Log) submit(id cluster.AppID, submission *api.Submission, rejection str
 	submission.ApplicationId = id.String()
 	l.byUser(user, &api.ApplicationSubmitted{
 		Submission: submission, User: user, Queue: submission.GetQueue(), MaxAttempts: cmp.Or(submission.GetMaxAttempts(), 2),
-		Launch:  &api.SealedLaunch{Open: &api.LaunchSpec{Builtin: true, Arguments: []string{"am", "shell"}}, KeyId: "test"},
+		Launch:  &api.SealedLaunch{Open: &api.LaunchSpec{Builtin: true, Arguments: []string{"am", "shell"}}, KeyId: l.State.Cluster.GetKeyId()},
 		TraceId: cluster.TraceID(id), Rejection: rejection,
 	})
 	return l.State.Apps[id]
