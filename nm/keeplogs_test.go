@@ -132,3 +132,13 @@ func TestLogsAreKeptOnceAcrossRefusalsAndRestarts(t *testing.T) {
 	r.exit(running)
 	require.Equal(t, ":last\n", r.kept(running)[running+"/stdout"], "its application goes on")
 }
+
+func TestAnExcludedNodeSendsItsLogsBeforeItStops(t *testing.T) {
+	r := newKeepingRig(t)
+	r.startNode()
+	id := r.launch(sh("echo $$; " + untilReleased))
+	r.firstPid(id)
+	r.update(func() { r.refusal = api.Errorf(api.ErrorKind_ERROR_KIND_NODE_EXCLUDED, "it is in the exclude file") })
+	<-r.node.Done()
+	require.Contains(t, r.kept(), id+"/stdout")
+}

@@ -242,6 +242,7 @@ func (n *Node) leaveCluster(refusal error) error {
 	if err := n.drain(ctx, "its node was excluded from the cluster"); err != nil {
 		return errors.Join(refusal, err)
 	}
+	n.keepLastLogs()
 	return fmt.Errorf("node %s is out of the cluster, and has stopped its containers: %w", n.id, refusal)
 }
 
