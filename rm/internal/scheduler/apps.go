@@ -8,21 +8,21 @@ import (
 )
 
 type app struct {
-	source       *cluster.App
-	queue        *queue
-	stakes       []*stake
-	grantedInRun uint64
+	source *cluster.App
+	queue  *queue
+	stakes []*stake
 
 	// As last seen.
-	blacklist []string
 	path      string
 	priority  int32
+	blacklist []string
 	finished  bool
 
 	masterContainer *cluster.Container
 
 	admission
-	wait waitTracker
+	wait         waitTracker
+	grantedInRun uint64
 }
 
 func byAge(a, b *app) int { return a.source.ID.Compare(b.source.ID) }

@@ -29,7 +29,7 @@ type ask struct {
 	*keeping
 
 	size  resources
-	trail cluster.DemandTrail
+	trail cluster.Trail
 }
 
 func (a *ask) seat() *int { return &a.bedSeat }
@@ -100,7 +100,6 @@ func (s *Scheduler) served(a *ask) {
 			s.wake(k)
 		}
 	}
-	a.trail = a.demand.Trail()
 	s.trimKept(a)
 	if record := a.demand.Record; a.keeping != nil && (record.GetStrict() || len(record.GetPlaces()) > 0) {
 		s.recheckKept(a)

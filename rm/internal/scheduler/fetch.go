@@ -1,105 +1,72 @@
 package scheduler
 
-import (
-	"unsafe"
+// A grant's time goes mostly into waiting for memory. These functions read side by side what would
+// otherwise be read in turn, as those of the cluster's state do. They decide nothing, and are not
+// inlined because the compiler would then drop their reads.
 
-	"github.com/clew/clew/internal/prefetch"
-)
-
-// In a large cluster a grant's time goes mostly into waiting for memory. These functions ask for
-// what will be read soon, so that the waits overlap. They decide nothing.
-
-// How much of each is read by every grant.
-const (
-	quotaFront = unsafe.Offsetof(quota{}.unallotted)
-	nodeFront  = unsafe.Offsetof(node{}.spec)
-	entryFront = unsafe.Offsetof(account{}.pending)
-	slotsFront = 10
-)
-
-// cachedNodes is the size up to which the tree of a set of nodes stays in the cache.
-const cachedNodes = 1024
-
-// fetchGrant fetches the ask of a slot, and meanwhile finds the node that it is likely to get.
-func fetchGrant(found *slot, nodes *nodeSet) {
-	prefetch.Whole(found.only)
-	var n *node
-	if bit := found.marks.wanted; nodes.top()[offered].shapes&bit != 0 {
-		n = nodes.fetchDescent(bit)
-		prefetch.Front(n, nodeFront)
+// fetch reads what a grant to the ask needs.
+//
+//go:noinline
+func (a *ask) fetch() int64 {
+	sum := a.size[0] + int64(a.count) + int64(a.app.grantedInRun) + int64(len(a.app.blacklist))
+	sum += a.stake.sums() + int64(a.stake.age) + a.leaf.limits()
+	if t := a.tenant; t != nil {
+		sum += t.sums() + int64(t.asks)
 	}
-	found.only.fetch()
-	if n != nil {
-		n.fetch()
+	if a.keeping != nil {
+		sum += int64(len(a.onNodes) + len(a.claims))
 	}
+	return sum + a.trail.Fetch()
 }
 
-// fetchDescent is descend, but fetches the lowest levels of its way together.
-func (set *nodeSet) fetchDescent(bit shapeSet) *node {
-	const levels = 4
-	width, at := len(set.tree)/2, 1
-	if width > cachedNodes {
-		at = set.stepDown(at, width>>levels, bit, offered)
-		for level := 1; level <= levels; level++ {
-			prefetch.Elements(set.tree[at<<level : (at+1)<<level])
-		}
-		first := at<<levels - width
-		prefetch.Elements(set.nodes[first:min(first+1<<levels, len(set.nodes))])
-	}
-	return set.nodes[set.stepDown(at, width, bit, offered)-width]
-}
-
-func (a *ask) fetch() {
-	prefetch.Front(a.leaf, quotaFront)
-	prefetch.Whole(a.tenant)
-	prefetch.Whole(a.stake)
-	prefetch.Front(a.app, unsafe.Offsetof(app{}.path))
-	prefetch.Front(a.keeping, unsafe.Offsetof(keeping{}.patienceMs))
-	prefetch.Lines(a.trail[:])
-}
-
-func (n *node) fetch() {
-	prefetch.Whole(n.source)
-	prefetch.Lines(n.trail[:])
-}
-
-func (acc *account) fetchKept() {
+func (acc *account) sums() int64 {
+	sum := int64(acc.depth) + acc.rank.age + acc.used[0] + acc.pending[0]
 	if acc.reserving {
-		prefetch.Front(acc.kept, unsafe.Offsetof(keptSums{}.claimed))
+		sum += acc.kept.reserved[0] + acc.kept.taken[0]
 	}
+	return sum
 }
 
-func (e *entry) fetchChildren() {
-	prefetch.Elements(e.children.slots[:min(len(e.children.slots), slotsFront)])
+func (q *quota) limits() int64 {
+	return q.sums() + int64(q.ordering) + q.guarantee[0] + q.maximum[0] + q.activeUse[0] + int64(len(q.limited))
 }
 
-// fetchEntries fetches what moving the entries needs.
-func fetchEntries(entries []*entry) {
+// fetchEntries reads what moving the entries needs, and the first children, whom a search looks at next.
+//
+//go:noinline
+func fetchEntries(entries []*entry) (sum int64) {
 	for _, e := range entries {
-		prefetch.Front(e, entryFront)
-	}
-	for _, e := range entries {
-		prefetch.Front(e.parent, entryFront)
-		e.fetchChildren() // One that has lost a container is often the next to be searched.
-	}
-	for _, e := range entries {
-		e.parent.fetchChildren()
-	}
-}
-
-// fetchNodes fetches what measuring the nodes needs.
-func fetchNodes(nodes []*node) {
-	for _, n := range nodes {
-		prefetch.Front(n, nodeFront)
-	}
-	for _, n := range nodes {
-		prefetch.Whole(n.source)
-		if tree := n.partition.all.tree; n.usable && tree != nil {
-			var path [6]prefetch.Address // The levels above are seldom out of the cache.
-			for level := range path {
-				path[level] = prefetch.Of(&tree[(len(tree)/2+n.places[ofPartition])>>level])
-			}
-			prefetch.Lines(path[:])
+		sum += e.rank.age + e.owner.fetch()
+		for at := range min(len(e.children.slots), 4) {
+			sum += e.children.slots[at].rank.age
 		}
 	}
+	return sum
+}
+
+func (q *quota) fetch() int64  { return q.limits() }
+func (t *tenant) fetch() int64 { return t.sums() }
+func (st *stake) fetch() int64 {
+	sum := st.sums() + int64(st.age)
+	for at := range min(len(st.parent.children.slots), 12) {
+		sum += st.parent.children.slots[at].rank.age
+	}
+	return sum
+}
+
+// fetchNodes reads what measuring the nodes, and then a grant on them, needs.
+//
+//go:noinline
+func fetchNodes(nodes []*node) (sum int64) {
+	for _, n := range nodes {
+		sum += n.room[free].memoryMb + n.offer[0] + n.offer[len(n.offer)-1] + int64(len(n.rack)) + n.source.Fetch()
+	}
+	for _, n := range nodes {
+		if tree := n.partition.all.tree; n.usable && tree != nil {
+			for at := len(tree)/2 + n.places[ofPartition]; at >= 256; at /= 2 { // The top is always at hand.
+				sum += tree[at][offered].memoryMb
+			}
+		}
+	}
+	return sum
 }

@@ -12,12 +12,11 @@ func (s *Scheduler) serve(p *pool) {
 			s.wakeForRoom(part)
 			continue
 		}
-		found := p.root.firstSlot(marks{wanted: part.all.top()[offered].shapes&^p.root.full | loneShapes})
-		if found == nil {
+		a := p.root.first(marks{wanted: part.all.top()[offered].shapes&^p.root.full | loneShapes})
+		if a == nil {
 			return
 		}
-		fetchGrant(found, &part.all)
-		a := found.only
+		a.fetch()
 		if !s.permits(a) {
 			continue
 		}

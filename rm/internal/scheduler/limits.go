@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/prefetch"
 )
 
 var noLimit = resources{unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited}
@@ -172,9 +171,6 @@ func (s *Scheduler) reviewTenants(leaf *quota) {
 	leaf.easesAt = math.Inf(1)
 	if len(leaf.limited) == 0 {
 		return
-	}
-	for _, t := range leaf.limited {
-		prefetch.Whole(t)
 	}
 	limit, _ := s.userLimit(leaf)
 	for _, t := range leaf.limited {

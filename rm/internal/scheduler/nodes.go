@@ -40,7 +40,6 @@ type node struct {
 	noMasters   bool    // A reservation waits for masters to leave.
 	indexed     [3]bool // By which of its sets. Most racks and hosts are never asked for.
 
-	trail      cluster.NodeTrail
 	room       room
 	sets       [3]*nodeSet
 	places     [3]int
@@ -199,6 +198,9 @@ func (s *Scheduler) flush() {
 			}
 		}
 	}
+	if len(s.staleNodes) > 1 {
+		fetchNodes(s.staleNodes)
+	}
 	drain(&s.staleNodes, s.measure)
 	s.order.flush()
 }
@@ -211,7 +213,7 @@ func (s *Scheduler) measure(n *node) {
 	}
 	before, wasClosed := n.offer, n.noMasters
 	unused := n.source.Free()
-	n.offer, n.noMasters, n.trail = unused, false, n.source.Trail()
+	n.offer, n.noMasters = unused, false
 	n.room[free].shapes, n.room[free].memoryMb = s.shapes.fitting(&unused), max(0, unused[cluster.Memory])
 	n.room[offered] = n.room[free]
 	if r := n.reservation; r != nil || len(n.claims) > 0 {

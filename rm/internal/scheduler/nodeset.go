@@ -119,13 +119,8 @@ func (set *nodeSet) find(a *ask, v view) *node {
 
 // descend returns the first node that search would try for a shape that has a bit, and room somewhere.
 func (set *nodeSet) descend(bit shapeSet, v view) *node {
-	width := len(set.tree) / 2
-	return set.nodes[set.stepDown(1, width, bit, v)-width]
-}
-
-// stepDown goes from a place in the tree to the level that begins at another.
-func (set *nodeSet) stepDown(at, level int, bit shapeSet, v view) int {
-	for tree := set.tree; at < level; {
+	tree, at := set.tree, 1
+	for at < len(tree)/2 {
 		left, right := tree[2*at][v], tree[2*at+1][v]
 		if left.shapes&bit == 0 {
 			left.memoryMb = -1
@@ -136,7 +131,7 @@ func (set *nodeSet) stepDown(at, level int, bit shapeSet, v view) int {
 		// The sign bit says which is more. A branch here would be mispredicted at every other level.
 		at = 2*at + int(uint64(left.memoryMb-right.memoryMb)>>63)
 	}
-	return at
+	return set.nodes[at-len(tree)/2]
 }
 
 func (set *nodeSet) search(at int, a *ask, v view) *node {

@@ -65,6 +65,7 @@ type entry struct {
 type ranked interface {
 	// standing works out the present rank, but for its serial number, and marks.
 	standing() (rank, marks)
+	fetch() int64
 }
 
 func (e *entry) init(owner ranked, parent *entry, serial int64) {
@@ -76,28 +77,22 @@ func (e *entry) init(owner ranked, parent *entry, serial int64) {
 
 // first returns the first ask under the entry that meets the query, or nil.
 func (e *entry) first(query marks) *ask {
-	if found := e.firstSlot(query); found != nil {
-		return found.only
-	}
-	return nil
-}
-
-// firstSlot is first, but returns a slot that leads to that ask only, and has not read the ask.
-func (e *entry) firstSlot(query marks) (found *slot) {
 	if !e.children.marks.meets(query) {
 		return nil
 	}
-	for {
+	for e.ask == nil {
+		var s *slot
 		if e.byUser {
-			found = e.firstAppOfUsers(query)
+			s = e.firstAppOfUsers(query)
 		} else {
-			found = e.children.first(query)
+			s = e.children.first(query)
 		}
-		if found.only != nil {
-			return found
+		if s.only != nil {
+			return s.only
 		}
-		e, query = found.next, query.minus(found.next.full)
+		e, query = s.next, query.minus(s.next.full)
 	}
+	return e.ask
 }
 
 func (e *entry) firstAppOfUsers(query marks) (best *slot) {
@@ -136,7 +131,6 @@ func (r *reordering) touch(e *entry) {
 func (r *reordering) touchSums(acc *account) {
 	if acc.byUse {
 		r.touch(&acc.entry)
-		acc.fetchKept()
 	}
 }
 

@@ -1,7 +1,5 @@
 package scheduler
 
-import "github.com/clew/clew/internal/prefetch"
-
 const (
 	// firstPatienceMs is how long an ask's first reservation keeps room idle. Each that lapses
 	// doubles it, so it soon outlasts whatever containers are in the way.
@@ -58,12 +56,11 @@ func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 		unfit := ^(n.partition.all.top()[offered].shapes | home.root.full)
 		for range maxRivals {
 			rival := home.root.first(marks{reserves: unfit})
-			prefetch.Whole(rival)
 			if rival == nil || rival.pool() == a.pool() && (rival.app == a.app || !rival.outranks(a)) {
 				break
 			}
 			if rival.bed == nil || rival.bed == &n.partition.sleepers {
-				if rival.fetch(); !s.permits(rival) {
+				if !s.permits(rival) {
 					return true
 				}
 				if s.worthReserving(rival, n) {

@@ -137,7 +137,6 @@ func (s *Scheduler) schedule() bool {
 		s.changed = false
 		s.resize()
 		s.activate()
-		fetchNodes(s.staleNodes)
 		s.serveKeptNodes()
 		for _, p := range s.pools {
 			s.serve(p)

@@ -115,7 +115,7 @@ func TestAdministers(t *testing.T) {
 	require.False(t, scheduler.Allows(nil, lead))
 }
 
-// So many nodes that the way down their tree is prefetched, and a last one that has no neighbours in it.
+// The last node has no neighbours in the tree of nodes.
 func TestContainersSpreadOverALargeCluster(t *testing.T) {
 	const nodes = 1041
 	m := newSim(t, newFiles().load(t), false)
