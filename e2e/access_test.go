@@ -50,9 +50,9 @@ func (p *process) listeners() (addresses []net.IP) {
 	require.NoError(p.t, err)
 	all, err := procfs.NewDefaultFS()
 	require.NoError(p.t, err)
-	v4, err := all.NetTCP()
+	v4, err := all.NetTCP() //nolint:staticcheck // Its successor is a netlink library, too much for one test.
 	require.NoError(p.t, err)
-	v6, _ := all.NetTCP6() // The machine may have no IPv6.
+	v6, _ := all.NetTCP6() //nolint:staticcheck // The machine may have no IPv6.
 	const listening = 0x0a
 	for _, socket := range append(v4, v6...) {
 		if socket.St == listening && slices.Contains(open, fmt.Sprintf("socket:[%d]", socket.Inode)) {

@@ -41,7 +41,9 @@ func TestAFullDiskTakesANodeOutUntilItHasRoom(t *testing.T) {
 	var disk syscall.Statfs_t
 	require.NoError(t, syscall.Statfs(inside, &disk))
 	// A little under, so that a page more or less rounds to the same tenth.
-	size := func(percent int64) int64 { return percent<<20 - int64((disk.Blocks-disk.Bfree)*uint64(disk.Bsize)) - 48<<10 }
+	size := func(percent int64) int64 {
+		return percent<<20 - int64((disk.Blocks-disk.Bfree)*uint64(disk.Bsize)) - 48<<10
+	}
 
 	require.NoError(t, exec.Command("fallocate", "--length", fmt.Sprint(size(91)), filler.Name()).Run())
 	c.awaitOnlyNode(api.NodeState_NODE_STATE_UNHEALTHY)

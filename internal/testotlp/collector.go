@@ -39,7 +39,9 @@ func Hang(ctx context.Context, _ []*tracepb.Span) (int, error) {
 
 // Refuse answers every upload with a code.
 func Refuse(code codes.Code) Judge {
-	return func(context.Context, []*tracepb.Span) (int, error) { return 0, status.Error(code, "refused by the test") }
+	return func(context.Context, []*tracepb.Span) (int, error) {
+		return 0, status.Error(code, "refused by the test")
+	}
 }
 
 // Upload describes one request with spans, taken or not.
