@@ -215,7 +215,12 @@ func (f faulty) Read(ctx context.Context, from eventlog.Offset, _ int) ([]eventl
 func TestAnInterruptedBackupIsNotRestoredAndCanGoOn(t *testing.T) {
 	s, dir := newSample(t), t.TempDir()
 	broken := s.Source
-	broken.Log = faulty{s.Log, 11, func([]byte) ([]byte, error) { return nil, errors.New("the network is down") }}
+	broken.Log = faulty{s.Log, 11, func(value []byte) ([]byte, error) {
+		if !exists(filepath.Join(dir, backupName)) { // The search for keys comes before the copy.
+			return value, nil
+		}
+		return nil, errors.New("the network is down")
+	}}
 	_, err := Save(t.Context(), broken, dir, nil)
 	require.ErrorContains(t, err, "the network is down")
 	_, err = Restore(t.Context(), dir, Target{Data: t.TempDir()}, nil)

@@ -38,7 +38,7 @@ func (f folder) sync() error                   { return syncFolder(string(f)) }
 func OpenStore(store string) (Uploads, error) {
 	uploads, err := uploadsIn(store)
 	if dir, local := uploads.(folder); local {
-		_, err = os.Stat(string(dir))
+		_, err = os.Stat(filepath.Dir(string(dir)))
 	}
 	if err != nil {
 		return nil, err
@@ -48,6 +48,9 @@ func OpenStore(store string) (Uploads, error) {
 
 func (f folder) List(context.Context) ([]string, error) {
 	entries, err := os.ReadDir(string(f))
+	if errors.Is(err, fs.ErrNotExist) { // The first upload makes the folder.
+		return nil, nil
+	}
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
