@@ -103,15 +103,19 @@ func (p *process) awaitURL() (url string) {
 	return url
 }
 
+func (s *sandbox) ownName() string {
+	self, err := user.Current()
+	require.NoError(s.t, err)
+	return self.Username
+}
+
 // startNode starts one more node manager, of 8192 MB and 8 vcores unless the flags say otherwise, and
 // waits until it has registered. Its containers run as the test's own user, unless given --run-as "".
 func (c *testCluster) startNode(flags ...string) *process {
 	c.t.Helper()
 	c.nodes++
-	self, err := user.Current()
-	require.NoError(c.t, err)
 	node := c.start(append([]string{"nm", "--rm", c.url, "--token-file", c.path("data", "admin.token"),
-		"--data", c.path(fmt.Sprint("node", c.nodes)), "--memory", "8192", "--vcores", "8", "--run-as", self.Username}, flags...)...)
+		"--data", c.path(fmt.Sprint("node", c.nodes)), "--memory", "8192", "--vcores", "8", "--run-as", c.ownName()}, flags...)...)
 	eventually(c.t, "the node has registered", func() bool {
 		require.True(c.t, node.running(), "the node manager ended: %s", node.stderr.String())
 		nodes, err := c.client.ListNodes(c.t.Context(), &api.ListNodesRequest{})

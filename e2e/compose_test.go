@@ -110,7 +110,8 @@ func TestComposesCommandsRunTheDemonstration(t *testing.T) {
 	require.Zero(t, signed.status, signed.stderr)
 	for _, node := range []string{"node1", "node2"} {
 		address := freeAddress(t)
-		r.withAddresses("0.0.0.0:8042", address, "127.0.0.1:8042", address).serve(node)
+		// The image's nodes are not root, so their containers run as they do.
+		r.withAddresses("0.0.0.0:8042", address, "127.0.0.1:8042", address).serve(node, "--run-as", r.ownName())
 	}
 	r.sandbox = r.withEnv("DEMO_PACE=4")
 	demo := r.launch("demo")

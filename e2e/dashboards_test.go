@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"sync"
@@ -55,10 +56,16 @@ func runMonitoredWorkload(t *testing.T) *monitored {
 	m.prometheus = startPrometheus(m.testCluster)
 	m.startNode("--memory", "2048")
 	m.startNode("--memory", "2048")
-	spare := m.startNode("--memory", "128", "--vcores", "1") // Too small for any container.
+	check := s.write("check", "#!/bin/sh\n[ -e \"$1\" ] && echo ERROR\n")
+	require.NoError(t, os.Chmod(check, 0o755))
+	// Too small for any container.
+	spare := m.startNode("--memory", "128", "--vcores", "1", "--conf",
+		s.nodeConf("health-checker.script.path", check, "health-checker.script.opts", s.path("broken"), "health-checker.interval-ms", "50"))
 	analyst, etl := m.withEnv("CLEW_TOKEN_FILE="+m.signedToken("analyst")), m.withEnv("CLEW_TOKEN_FILE="+m.signedToken("etl"))
 	const led = "clew_nodes"
 	m.start = m.prometheus.awaitScrape(led)
+	m.write("broken", "")
+	m.prometheus.awaitScrape(`clew_nodes{state="unhealthy"} > 0`)
 
 	backfill := analyst.detach(append([]string{"--queue", "adhoc", "-n", "9", "--memory", "512"}, untilFile(m.path("backfilled"))...)...)
 	m.awaitRunning(backfill, 8)
@@ -251,7 +258,7 @@ func (m *monitored) checkAlerts(t *testing.T) {
 			}
 		}
 	}
-	require.ElementsMatch(t, []string{"ClewQueueFull", "ClewQueueStarved", "ClewNodeLost", "ClewNoLeader"}, met)
+	require.ElementsMatch(t, []string{"ClewQueueFull", "ClewQueueStarved", "ClewNodeLost", "ClewNodeUnhealthy", "ClewNoLeader"}, met)
 }
 
 // spanSink is an OTLP collector that keeps the names and the texts of spans.
