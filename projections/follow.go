@@ -234,6 +234,10 @@ func (p *Projections) arrived(ctx context.Context) bool {
 }
 
 func (p *Projections) apply(commits []*commit) (err error) {
+	if !p.current {
+		p.restoring.Lock()
+		defer p.restoring.Unlock()
+	}
 	p.change(func() {
 		var watch Watcher
 		if p.current {

@@ -153,7 +153,7 @@ func loadModel(store *store) (*model, error) {
 	if m.cursor, err = decodeCursor(data); err != nil {
 		return nil, err
 	}
-	var run []byte
+	run := make([]byte, 0, max(0, min(m.cursor.wholeBytes+m.cursor.changeBytes, (m.cursor.nextPart-m.cursor.firstPart)*livePartBytes)))
 	for part := m.cursor.firstPart; part < m.cursor.nextPart; part++ {
 		if err := store.view(key{kind: livePart, minor: part}, func(data []byte) error { run = append(run, data...); return nil }); err != nil {
 			return nil, err
@@ -169,18 +169,14 @@ func loadModel(store *store) (*model, error) {
 }
 
 func (m *model) decodeLive(run []byte) error {
-	newest := map[recordName][]byte{}
-	d := decoder{data: run}
-	for d.more() {
-		newest[recordName{recordKind(d.uint()), d.string()}] = d.bytes()
+	starts, err := newestRecords(run)
+	if err != nil {
+		return err
 	}
-	if d.err != nil {
-		return d.err
-	}
-	maps.DeleteFunc(newest, func(_ recordName, value []byte) bool { return len(value) == 0 })
 	whole := &api.State{}
-	for name, value := range newest {
-		if err := m.decodeRecord(whole, name, value); err != nil {
+	for _, start := range starts {
+		d := decoder{data: run, at: start}
+		if err := m.decodeRecord(whole, recordName{recordKind(d.uint()), d.string()}, d.bytes()); err != nil {
 			return err
 		}
 	}
@@ -189,6 +185,23 @@ func (m *model) decodeLive(run []byte) error {
 		m.adopt(state)
 	}
 	return err
+}
+
+// newestRecords says where the records start that were neither replaced nor removed. They are in the order of
+// the run, which spares the reader most of its waits for memory.
+func newestRecords(run []byte) ([]int, error) {
+	newest := map[string]int{} // By the name as it is encoded.
+	d := decoder{data: run}
+	for d.more() {
+		start := d.at
+		_, _ = d.uint(), d.bytes()
+		if name := run[start:d.at]; len(d.bytes()) == 0 {
+			delete(newest, string(name))
+		} else {
+			newest[string(name)] = start
+		}
+	}
+	return slices.Sorted(maps.Values(newest)), d.err
 }
 
 func (m *model) decodeRecord(whole *api.State, name recordName, value []byte) error {

@@ -62,6 +62,9 @@ type Projections struct {
 	closeErr error // Set before done is closed.
 	damage   chan damageReport
 	foreign  atomic.Uint64
+	// restoring is held for reading while Current starts from a snapshot. A rebuild gives way to that,
+	// because scheduling waits for the one and only queries for the other.
+	restoring sync.RWMutex
 
 	// The follower alone changes what is below, so it reads without the lock.
 	mu       sync.RWMutex
@@ -209,7 +212,9 @@ func (p *Projections) Current(ctx context.Context) (*cluster.State, eventlog.Pos
 	switch {
 	case err != nil:
 	case state == nil:
+		p.restoring.RLock()
 		state, err = restore(ctx, p.log, head)
+		p.restoring.RUnlock()
 	case from.Slot >= head.Slot:
 		head = from
 	default:

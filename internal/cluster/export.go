@@ -19,9 +19,9 @@ func (s *State) Export() *api.State {
 	}
 	for _, app := range s.SortedApps() {
 		out.Applications = append(out.Applications, app.Export())
-	}
-	for _, container := range Sorted(s.Containers) {
-		out.Containers = append(out.Containers, container.Record)
+		for _, container := range Sorted(app.Containers) {
+			out.Containers = append(out.Containers, container.Record)
+		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(s.Issued), AppID.Compare) {
 		out.IssuedIds = append(out.IssuedIds, s.Issued[id])
@@ -52,6 +52,7 @@ func (s *State) Clone() (*State, error) { return Restore(proto.CloneOf(s.Export(
 // Restore is the inverse of Export. The state takes over the message, whose lists may be in any order.
 func Restore(from *api.State) (*State, error) {
 	s := New()
+	s.Containers = make(map[ContainerID]*Container, len(from.GetContainers()))
 	if from.GetCluster() != nil {
 		s.Cluster = from.GetCluster()
 	}
