@@ -36,7 +36,7 @@ func (e Ended) Succeeded() bool {
 }
 
 // Failed reports whether the container failed by its own fault. One that neither succeeded nor
-// failed was preempted, lost, stopped or never launched.
+// failed was preempted, lost, stopped, never launched or ended unseen.
 func (e Ended) Failed() bool { return cluster.Failed(e.Exit) }
 
 // Preemption warns that a container will be killed, or takes the warning back.

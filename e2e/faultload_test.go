@@ -25,6 +25,8 @@ const (
 	// clockSlack is how far a logged time may be from a task's own: a manager takes no notice of a pause of up to 2 s.
 	// Half of the faults last longer.
 	clockSlack = 3 * time.Second
+	// usualSlackMs holds for the median task, which meets no such pause.
+	usualSlackMs = 250
 	// ledgerTask notes its own start and end, and takes from a tenth of a second to over five.
 	ledgerTask = `echo "$CONTAINER_ID start ${EPOCHREALTIME%???}" >> "$0"
 sleep "$((($1 + CLEW_TASK_INDEX) % 6)).$(($1 % 9 + 1))"
@@ -178,6 +180,7 @@ func (l *load) check() {
 	require.Equal(t, billed, verdict.MbSeconds)
 
 	slices.Sort(gapsMs)
+	assert.InDelta(t, 0, gapsMs[len(gapsMs)/2], usualSlackMs)
 	t.Logf("%d submissions; %d jobs in %d attempts; %d tasks in %d runs; %d elections; %d nodes lost", len(submitted), len(jobs),
 		counts["attempt_started"]-len(l.acknowledged[loadJobs]), len(gapsMs), ran, counts["leader_elected"], counts["node_left"])
 	t.Logf("a bill ends after its task's own clock by %d ms at least, %d at the median and %d at most", gapsMs[0], gapsMs[len(gapsMs)/2], gapsMs[len(gapsMs)-1])

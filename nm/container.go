@@ -74,7 +74,7 @@ func (n *Node) dispatch() {
 	}
 	n.waiting = slices.DeleteFunc(n.waiting, func(c *container) bool {
 		if c.phase == waiting && c.account != nil && !n.supervisor.Isolates {
-			n.endNow(c, launchFailure("its node's supervisor is of an earlier release, which would run it as root; restart the node manager when the node has no container"))
+			n.endNow(c, launchFailure("its node's supervisor is of an earlier release, which would run it as root; it is replaced when the node has no container"))
 		}
 		if c.phase == waiting && c.need.FitsIn(n.capacity.Sub(n.used)) && n.takeGPUs(c) {
 			n.markForked(c)
@@ -151,6 +151,7 @@ func (n *Node) retire(c *container, wasForked bool) {
 	if wasForked && n.supervisor != nil {
 		n.supervisor.Forget(c.id.String())
 	}
+	n.dismissInherited()
 	n.mu.Unlock()
 	close(c.gone)
 }

@@ -1,9 +1,12 @@
 package nm_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -33,6 +36,20 @@ func TestAChangeOfHealthCutsTheHeartbeatShort(t *testing.T) {
 	say("fine")
 	r.await("health", func() bool { return r.unhealthy == "" })
 	require.Equal(t, http.StatusOK, r.statusOf("/readyz"))
+}
+
+func TestAPausedSupervisorTakesTheNodeOut(t *testing.T) {
+	r := startRig(t)
+	supervisor := r.firstPid(r.launch(sh("echo $PPID")))
+	require.NoError(t, syscall.Kill(supervisor, syscall.SIGSTOP))
+	resume := sync.OnceFunc(func() { _ = syscall.Kill(supervisor, syscall.SIGCONT) })
+	defer resume()
+	r.await("a report", func() bool { return r.unhealthy != "" })
+	r.update(func() {
+		require.Contains(t, r.unhealthy, fmt.Sprintf("the supervisor, process %d, does not answer", supervisor))
+	})
+	resume()
+	r.await("health", func() bool { return r.unhealthy == "" })
 }
 
 func TestAnExcludedNodeStopsItsContainersAndItself(t *testing.T) {

@@ -128,6 +128,7 @@ func open(options Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	checks = append(checks, health.Check{Interval: pingInterval, Run: n.checkSupervisor})
 	n.health = health.NewMonitor(checks, options.Logger)
 	path := filepath.Join(n.options.DataDir, storeName)
 	if n.store, err = store.Open(path, options.Logger); errors.Is(err, store.ErrInUse) {

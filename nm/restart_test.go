@@ -110,6 +110,19 @@ func TestAContainerOutlivesItsSupervisor(t *testing.T) {
 	require.True(t, strings.HasSuffix(r.stdout(survivor), "done\n"))
 }
 
+func TestAnInheritedSupervisorIsReplacedOnceItHasNoContainer(t *testing.T) {
+	r := startRig(t)
+	adopted := r.launch(sh("echo $PPID; " + untilReleased))
+	inherited := r.firstPid(adopted)
+	require.NoError(t, r.node.Close())
+	r.startNode()
+	require.Equal(t, inherited, r.firstPid(r.launch(sh("echo $PPID"))))
+	r.release(adopted)
+	require.Equal(t, api.ExitReason_EXIT_REASON_EXITED, r.exit(adopted).GetReason())
+	eventually(t, func() bool { return !alive(inherited) })
+	require.NotEqual(t, inherited, r.firstPid(r.launch(sh("echo $PPID"))))
+}
+
 func TestAManagersOutageChangesNoTimeAndFailsNoDownload(t *testing.T) {
 	r := startRig(t)
 	require.Equal(t, http.StatusOK, r.statusOf("/readyz"))

@@ -105,7 +105,7 @@ func pause(ctx context.Context, d time.Duration) {
 
 // noteLink records how the last call to the manager went, and logs a change.
 func (n *Node) noteLink(err error) {
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || api.KindOf(err) == api.ErrorKind_ERROR_KIND_NODE_EXCLUDED {
 		return
 	}
 	n.mu.Lock()

@@ -2,6 +2,7 @@ package nm
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"time"
 
@@ -13,6 +14,9 @@ const (
 	attachTimeout = 10 * time.Second
 	// reattachPause keeps a supervisor that dies at once from being restarted in a tight loop.
 	reattachPause = 100 * time.Millisecond
+	// Pings are counted and not timed, so that a pause of the node manager is not held against the supervisor.
+	pingInterval  = 2 * time.Second
+	maxUnanswered = 5
 )
 
 // startSupervising adopts what runs already. With nothing running, the supervisor
@@ -58,7 +62,7 @@ func (n *Node) supervise(client *supervisor.Client) {
 		}
 		status, err := client.Next()
 		if err == nil {
-			n.observe(status)
+			n.observe(client, status)
 			continue
 		}
 		client.Close()
@@ -74,8 +78,10 @@ func (n *Node) lostSupervisor(err error, cannotStart bool) {
 	if n.closed {
 		return
 	}
+	if dismissed := n.supervisor == nil && !cannotStart; !dismissed {
+		n.options.Logger.Error("the node has no supervisor; running containers go on", "error", err)
+	}
 	n.supervisor = nil
-	n.options.Logger.Error("the node has no supervisor; running containers go on", "error", err)
 	if cannotStart {
 		for _, c := range n.waiting {
 			n.endNow(c, launchFailure(err.Error()))
@@ -100,7 +106,7 @@ func (n *Node) attach(ctx context.Context) (*supervisor.Client, error) {
 		gpus[status.ID] = status.GPUs
 	}
 	if !client.Isolates {
-		n.options.Logger.Warn("the supervisor is of an earlier release, and limits nothing; restart the node manager when the node has no container")
+		n.options.Logger.Warn("the supervisor is of an earlier release, and limits nothing; it is replaced when the node has no container")
 	}
 	n.mu.Lock()
 	if n.closed {
@@ -121,13 +127,35 @@ func (n *Node) attach(ctx context.Context) (*supervisor.Client, error) {
 	n.dispatch()
 	n.mu.Unlock()
 	for _, status := range statuses {
-		n.observe(status)
+		n.observe(client, status)
 	}
+	n.mu.Lock()
+	n.dismissInherited()
+	n.mu.Unlock()
 	return client, nil
 }
 
+// dismissInherited lets an earlier node manager's supervisor exit once it has no container, so that
+// an upgrade reaches the supervisor too. The caller holds n.mu.
+func (n *Node) dismissInherited() {
+	if client := n.supervisor; !n.closed && client != nil && client.Inherited() && len(n.containers) == 0 {
+		n.supervisor = nil
+		n.tasks.Go(client.Close)
+	}
+}
+
+// checkSupervisor is a health check: a node whose supervisor hangs would take work and run none.
+func (n *Node) checkSupervisor(context.Context) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.supervisor == nil || n.supervisor.Ping() < maxUnanswered {
+		return ""
+	}
+	return fmt.Sprintf("the supervisor, process %d, does not answer; send it CONT if it is stopped, or KILL to have it replaced", n.supervisor.Pid)
+}
+
 // observe takes the supervisor's word on a container, new or repeated.
-func (n *Node) observe(status supervisor.Status) {
+func (n *Node) observe(client *supervisor.Client, status supervisor.Status) {
 	id, _ := cluster.ParseContainerID(status.ID) // Only this package names containers.
 	var output output
 	if status.Exit != nil {
@@ -139,10 +167,10 @@ func (n *Node) observe(status supervisor.Status) {
 	switch {
 	case n.closed:
 	case c == nil && status.Exit != nil:
-		n.supervisor.Forget(status.ID)
+		client.Forget(status.ID)
 	case c == nil:
 		n.options.Logger.Warn("stopping a container that the node has no record of", "container", status.ID)
-		n.supervisor.Stop(status.ID, n.options.KillGrace)
+		client.Stop(status.ID, n.options.KillGrace)
 	case c.phase == forked:
 		if status.Pid != 0 && !c.Running {
 			n.markRunning(c, status.Started)

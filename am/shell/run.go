@@ -133,11 +133,13 @@ func (r *runner) ended(ended am.Ended) bool {
 		transition.Message = describe(ended)
 	}
 	r.master.Report(transition)
-	if ended.Succeeded() || ended.Failed() {
+	if ended.LaunchErr != nil || ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED {
+		if !r.tasks.over() {
+			r.avoid(ended)
+		}
+	} else if ended.Succeeded() || ended.Failed() {
 		delete(r.pauses, ended.NodeID)
 		r.fruitless = 0
-	} else if ended.LaunchErr != nil && !r.tasks.over() {
-		r.avoid(ended)
 	}
 	return transition.GetState() == api.TaskState_TASK_STATE_RETRYING
 }

@@ -77,6 +77,36 @@ func TestOnlyATasksOwnFailuresCount(t *testing.T) {
 	require.Equal(t, "2 of 4 tasks failed; the first was task 1 (container_1_0001_01_000008, after 2 tries): exited with code 3", c.Finish.GetDiagnostics())
 }
 
+func TestAnUnseenEndRunsAgainButNotForEver(t *testing.T) {
+	unseen := &api.Exit{Reason: api.ExitReason_EXIT_REASON_STATUS_LOST, Diagnostics: "its status is not known"}
+	c := runJob(t, Job{Count: 2}, func(c *fake.Cluster) {
+		c.Run = func(start *launch) *api.Exit {
+			if start.GetTask() == "task 0" && tries(c)["task 0"] > 1 {
+				return fake.Exited(0)
+			}
+			return unseen
+		}
+	})
+	require.Equal(t, map[string]int{"task 0": 2, "task 1": 4}, tries(c))
+	require.Regexp(t, `^1 of 2 tasks failed; it was task 1 .*: its status is not known$`, c.Finish.GetDiagnostics())
+}
+
+func TestARetryAvoidsTheHostThatCouldNotLaunch(t *testing.T) {
+	c := fake.Start(t, func(c *fake.Cluster) {
+		c.Slots = 1
+		c.Run = func(*launch) *api.Exit { return &api.Exit{Reason: api.ExitReason_EXIT_REASON_LAUNCH_FAILED} }
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		done <- run(ctx, Job{Command: []string{"work"}, Count: 1, Retries: 3}, am.Options{Managers: []string{c.URL}, Token: fake.Token}, time.Hour)
+	}()
+	c.Await(t, func() bool { return c.Blacklisted || c.Finish != nil })
+	cancel()
+	<-done
+	c.Do(func() { require.Len(t, c.Starts, 1) })
+}
+
 func TestWhatNoTaskCanGetPastEndsTheJobAtOnce(t *testing.T) {
 	c := runJob(t, Job{Count: maxTasks}, func(c *fake.Cluster) {
 		c.Run = func(start *launch) *api.Exit {
@@ -87,7 +117,7 @@ func TestWhatNoTaskCanGetPastEndsTheJobAtOnce(t *testing.T) {
 		}
 	})
 	require.Equal(t, failed, c.Finish.GetFinalStatus())
-	require.Equal(t, "task 1 (container_1_0001_01_000003): could not be launched: no such program", c.Finish.GetDiagnostics())
+	require.Equal(t, "task 1 (container_1_0001_01_000003): could not be launched on worker:1: no such program", c.Finish.GetDiagnostics())
 
 	c = runJob(t, Job{Count: maxTasks, Retries: 5}, func(c *fake.Cluster) {
 		c.Refuse = func(*launch) *api.Error { return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "bad file name") }

@@ -8,6 +8,9 @@ import (
 	"github.com/clew/clew/api"
 )
 
+// maxUnseen is how often a task may outlive its supervisor uncounted. It may be what kills the supervisor.
+const maxUnseen = 3
+
 // tasks keeps the score of a job. On a first attempt, its memory grows only with the tasks that are
 // between tries.
 type tasks struct {
@@ -19,6 +22,7 @@ type tasks struct {
 	// again holds the tasks to run once more, which go first.
 	again    []int
 	failures map[int]int
+	unseen   map[int]int
 
 	running, succeeded, failed int
 	firstFailure               string
@@ -26,7 +30,9 @@ type tasks struct {
 	fatal string
 }
 
-func newTasks(job Job) *tasks { return &tasks{job: job, failures: map[int]int{}} }
+func newTasks(job Job) *tasks {
+	return &tasks{job: job, failures: map[int]int{}, unseen: map[int]int{}}
+}
 
 func (t *tasks) finished() int { return t.succeeded + t.failed }
 
@@ -87,10 +93,16 @@ func (t *tasks) score(index int, ended am.Ended) api.TaskState {
 	if ended.Succeeded() {
 		t.succeeded++
 		delete(t.failures, index)
+		delete(t.unseen, index)
 		return api.TaskState_TASK_STATE_SUCCEEDED
 	}
+	counted := ended.Failed()
+	if ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_STATUS_LOST {
+		t.unseen[index]++
+		counted = t.unseen[index] > maxUnseen
+	}
 	badSpec := api.KindOf(ended.LaunchErr) == api.ErrorKind_ERROR_KIND_INVALID
-	if !badSpec && !ended.Failed() {
+	if !badSpec && !counted {
 		return api.TaskState_TASK_STATE_RETRYING
 	}
 	tries := t.failures[index] + 1
@@ -129,7 +141,6 @@ func (t *tasks) outcome() (api.FinalStatus, string) {
 }
 
 var exitWords = map[api.ExitReason]string{
-	api.ExitReason_EXIT_REASON_LAUNCH_FAILED:     "could not be launched",
 	api.ExitReason_EXIT_REASON_RELEASED:          "was given back",
 	api.ExitReason_EXIT_REASON_EXPIRED:           "was not launched in time",
 	api.ExitReason_EXIT_REASON_NODE_LOST:         "was lost with its node",
@@ -145,6 +156,8 @@ func describe(ended am.Ended) string {
 	switch {
 	case ended.LaunchErr != nil:
 		return fmt.Sprintf("could not be launched on %s: %v", ended.NodeID, ended.LaunchErr)
+	case exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED:
+		return fmt.Sprintf("could not be launched on %s: %s", ended.NodeID, exit.GetDiagnostics())
 	case !known:
 		return cmp.Or(exit.GetDiagnostics(), fmt.Sprintf("ended with status %d", exit.GetStatus()))
 	case exit.GetDiagnostics() == "":

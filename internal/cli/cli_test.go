@@ -207,12 +207,21 @@ func TestJobTakesItsFlagsLiterally(t *testing.T) {
 	}
 	set := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	flags := addJobFlags(set)
-	require.NoError(t, set.Parse([]string{"--env", `K=a,"b"=c`, "--env", "PASSED", "--file", "a,b#c", "--archive", "tools.tgz#t", "--priority", "0"}))
+	require.NoError(t, set.Parse([]string{"--env", `K=a,"b"=c`, "--env", "PASSED", "--file", "a,b#c", "--archive", "tools.tgz#t", "--priority", "0",
+		"--am-attempts", "5", "--am-failure-window", "10m"}))
 	job, err := flags.job([]string{"./t/bin/go"})
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{"K": `a,"b"=c`, "PASSED": "on"}, job.Environment)
 	require.Equal(t, []upload{{"a,b#c", "a,b#c", api.FileType_FILE_TYPE_FILE}, {"tools.tgz", "t", api.FileType_FILE_TYPE_ARCHIVE}}, job.uploads)
 	require.NotNil(t, job.submission.Priority, "0 differs from the queue's default")
+	require.EqualValues(t, 5, job.submission.GetMaxAttempts())
+	require.EqualValues(t, 600_000, job.submission.GetFailureWindowMs())
+}
+
+func TestALostContainersLogHasNoStatedLength(t *testing.T) {
+	file := logFile{name: "stdout", container: &api.Container{Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_NODE_LOST}}}
+	require.EqualValues(t, -1, file.length(true))
+	require.Zero(t, file.length(false))
 }
 
 func TestQueueIsFoundByAnUnambiguousName(t *testing.T) {

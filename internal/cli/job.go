@@ -33,7 +33,8 @@ type jobFlags struct {
 	set                                      *pflag.FlagSet
 	count, retries                           int
 	memoryMB, vcores, masterMB               int64
-	priority                                 int32
+	priority, masterAttempts                 int32
+	failureWindow                            string
 	queue, name, label, lifetime, visibility string
 	resources, tags, files, archives, env    []string
 }
@@ -45,6 +46,8 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	flags.Int64Var(&f.vcores, "vcores", 1, "give each task `N` vcores")
 	flags.StringArrayVar(&f.resources, "resource", nil, "give each task `NAME=N` of a named resource (repeatable)")
 	flags.Int64Var(&f.masterMB, "am-memory", defaultMasterMB, "the master's memory, in `MB`")
+	flags.Int32Var(&f.masterAttempts, "am-attempts", 0, "give up when the master has failed `N` times (default: as the cluster says)")
+	flags.StringVar(&f.failureWindow, "am-failure-window", "", "count only the master's failures of the last `TIME`, such as 10m")
 	flags.StringVar(&f.queue, "queue", "", "submit to this `QUEUE` (default: as the placement rules say)")
 	flags.StringVar(&f.name, "name", "", "the application's `NAME` (default: the program's)")
 	flags.Int32Var(&f.priority, "priority", 0, "the application's `PRIORITY`; the higher is served first")
@@ -79,7 +82,7 @@ func (f *jobFlags) job(command []string) (*job, error) {
 		Job: shell.Job{Command: command, Count: f.count, Retries: f.retries, Environment: map[string]string{},
 			Resource: &api.Resource{MemoryMb: f.memoryMB, Vcores: f.vcores, Named: named}},
 		submission: &api.Submission{Name: f.name, Type: shell.ApplicationType, Queue: f.queue, Tags: f.tags, Label: f.label,
-			MasterResource: &api.Resource{MemoryMb: f.masterMB, Vcores: 1}, KeepContainers: true,
+			MasterResource: &api.Resource{MemoryMb: f.masterMB, Vcores: 1}, KeepContainers: true, MaxAttempts: f.masterAttempts,
 			Traceparent: strings.ToValidUTF8(os.Getenv("TRACEPARENT"), "")},
 	}
 	if f.name == "" {
@@ -94,6 +97,13 @@ func (f *jobFlags) job(command []string) (*job, error) {
 			return nil, fmt.Errorf("--lifetime: %w", err)
 		}
 		j.submission.LifetimeMs = lifetime.Milliseconds()
+	}
+	if f.set.Changed("am-failure-window") {
+		window, err := when.Duration(f.failureWindow)
+		if err != nil {
+			return nil, fmt.Errorf("--am-failure-window: %w", err)
+		}
+		j.submission.FailureWindowMs = window.Milliseconds()
 	}
 	for _, pair := range f.env {
 		name, value, given := strings.Cut(pair, "=")

@@ -32,23 +32,28 @@ func (f *logFile) print(ctx context.Context) error {
 	if *f.json {
 		f.putLines(true)
 	} else if err == nil || f.begun {
-		f.begin()
+		f.begin(false)
 		f.put(render.LogTail(f.container, f.name))
 	}
 	return err
 }
 
-func (f *logFile) begin() {
+func (f *logFile) begin(hasData bool) {
 	if !f.begun && !*f.json {
-		size := int64(-1)
-		if exit := f.container.GetExit(); f.name == "stdout" && exit != nil {
-			size = exit.GetStdoutBytes()
-		} else if f.name == "stderr" && exit != nil {
-			size = exit.GetStderrBytes()
-		}
-		f.put(render.LogHead(f.container, f.name, size))
+		f.put(render.LogHead(f.container, f.name, f.length(hasData)))
 	}
 	f.begun = true
+}
+
+// length is the file's size at the container's end, or -1 if that is not known. The end of a container
+// that was lost with its node gives 0, whatever it wrote.
+func (f *logFile) length(hasData bool) int64 {
+	exit := f.container.GetExit()
+	size, given := map[string]int64{"stdout": exit.GetStdoutBytes(), "stderr": exit.GetStderrBytes()}[f.name]
+	if exit == nil || !given || size == 0 && hasData {
+		return -1
+	}
+	return size
 }
 
 func (f *logFile) put(data string) {
@@ -77,7 +82,7 @@ func (f *logFile) putLines(last bool) {
 }
 
 func (f *logFile) Write(data []byte) (int, error) {
-	f.begin()
+	f.begin(len(data) > 0)
 	var enough error
 	if f.Flags().Changed("size") && f.size >= 0 && f.written+int64(len(data)) >= f.size {
 		data, enough = data[:f.size-f.written], errEnough

@@ -30,13 +30,12 @@ func ExitStatus(exit *api.Exit) int32 {
 	return StatusInvalid
 }
 
-// Failed reports whether a container failed by its own fault, rather than being taken away or stopped.
+// Failed reports whether a container failed by its own fault, rather than being taken away, stopped or lost from sight.
 func Failed(exit *api.Exit) bool {
 	switch exit.GetReason() {
 	case api.ExitReason_EXIT_REASON_EXITED:
 		return exit.GetCode() != 0
-	case api.ExitReason_EXIT_REASON_SIGNALED, api.ExitReason_EXIT_REASON_LAUNCH_FAILED, api.ExitReason_EXIT_REASON_STATUS_LOST,
-		api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:
+	case api.ExitReason_EXIT_REASON_SIGNALED, api.ExitReason_EXIT_REASON_LAUNCH_FAILED, api.ExitReason_EXIT_REASON_EXCEEDED_MEMORY:
 		return true
 	}
 	return false

@@ -158,7 +158,8 @@ func (j *job) count(c *container) {
 	case reason == api.ExitReason_EXIT_REASON_EXITED:
 		j.succeeded++
 		return
-	case reason == api.ExitReason_EXIT_REASON_PREEMPTED, reason == api.ExitReason_EXIT_REASON_NODE_LOST:
+	case reason == api.ExitReason_EXIT_REASON_PREEMPTED, reason == api.ExitReason_EXIT_REASON_NODE_LOST,
+		reason == api.ExitReason_EXIT_REASON_STATUS_LOST:
 		j.taken++
 		soFar = j.taken
 	default:
@@ -170,6 +171,9 @@ func (j *job) count(c *container) {
 			name = fmt.Sprintf("Task %d (%s)", c.index, c.id)
 		}
 		j.note("%s %s", name, explain.Exit(c.exit))
+		if j.tasks == 0 && c.exit.GetReason() == api.ExitReason_EXIT_REASON_NODE_LOST {
+			j.console.Note("%s was lost with its node, so its output may be missing; without --follow, `clew logs` prints what was kept", c.id)
+		}
 	}
 }
 

@@ -221,6 +221,15 @@ func TestLostNodeEndsItsStreams(t *testing.T) {
 	})
 }
 
+func TestFollowingLogsSaysWhatALostNodeTookWithIt(t *testing.T) {
+	play(t, 0, func(s *stage) {
+		s.start(0)
+		s.end(0, &api.Exit{Reason: api.ExitReason_EXIT_REASON_NODE_LOST})
+		require.NoError(t, s.close())
+		require.Contains(t, s.stderr.String(), "c0 was lost with its node, so its output may be missing")
+	})
+}
+
 func TestSilentNodeIsGivenUpOnlyWhileTheManagerAnswers(t *testing.T) {
 	play(t, 1, func(s *stage) {
 		s.locked(func() { s.nodeDown, s.managerDown = true, true })

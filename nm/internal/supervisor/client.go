@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -28,6 +29,7 @@ type Client struct {
 	conn     net.Conn
 	decoder  *gob.Decoder
 	requests *sender[request]
+	pings    atomic.Int32  // Since it last spoke.
 	exited   chan struct{} // Nil unless this process started the supervisor.
 }
 
@@ -171,10 +173,26 @@ func (c *Client) Forget(id string) { c.requests.send(request{Forget: id}) }
 
 // Next waits for a container to start or end. An error means that the connection is gone.
 func (c *Client) Next() (Status, error) {
-	var status Status
-	err := c.decoder.Decode(&status)
-	return status, err
+	for {
+		var status Status
+		err := c.decoder.Decode(&status)
+		c.pings.Store(0)
+		if err != nil || status.ID != "" {
+			return status, err
+		}
+	}
 }
+
+// Ping asks for a sign of life, and returns how many times in a row that has been in vain. Next takes the answers.
+func (c *Client) Ping() (unanswered int) {
+	if unanswered = int(c.pings.Add(1)) - 1; unanswered == 0 {
+		c.requests.send(request{Ping: true})
+	}
+	return unanswered
+}
+
+// Inherited reports whether another process started the supervisor, which may then be of another release.
+func (c *Client) Inherited() bool { return c.exited == nil }
 
 // Close sends what is queued and detaches. Containers go on running.
 func (c *Client) Close() {

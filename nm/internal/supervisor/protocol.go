@@ -98,6 +98,7 @@ type request struct {
 	Start  *Command
 	Stop   *stopRequest
 	Forget string
+	Ping   bool // Answered by a Status with no ID.
 }
 
 type stopRequest struct {

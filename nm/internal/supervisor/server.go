@@ -173,6 +173,8 @@ func (s *server) handle(r peerRequest) {
 		s.start(r.Start)
 	case r.Stop != nil:
 		s.stop(r.Stop.ID, r.Stop.Grace)
+	case r.Ping:
+		r.from.updates.send(Status{})
 	case r.Forget != "":
 		if c := s.containers[r.Forget]; c != nil && c.Exit != nil {
 			delete(s.containers, c.ID)

@@ -69,7 +69,8 @@ func (c *Core) judgeAttempt(app *cluster.App) {
 // countsAgainstMaster is false where the cluster, not the master, is the cause.
 func countsAgainstMaster(exit *api.Exit) bool {
 	switch exit.GetReason() {
-	case api.ExitReason_EXIT_REASON_PREEMPTED, api.ExitReason_EXIT_REASON_NODE_LOST, api.ExitReason_EXIT_REASON_EXPIRED:
+	case api.ExitReason_EXIT_REASON_PREEMPTED, api.ExitReason_EXIT_REASON_NODE_LOST, api.ExitReason_EXIT_REASON_EXPIRED,
+		api.ExitReason_EXIT_REASON_STATUS_LOST:
 		return false
 	}
 	return true

@@ -48,6 +48,16 @@ func TestOldFailuresFallOutOfTheWindow(t *testing.T) {
 	require.Empty(t, b.state.Apps)
 }
 
+func TestAMasterThatOutlivedItsSupervisorHasNotFailed(t *testing.T) {
+	b := newBench(t, config.Default().Cluster)
+	b.addNode("n1:1", size(4096, 4))
+	app := b.submit(u1, &api.Submission{MaxAttempts: 1})
+	b.startMaster(app)
+	b.end(b.master(app), 0, &api.Exit{Reason: api.ExitReason_EXIT_REASON_STATUS_LOST})
+	require.Len(t, b.state.Apps, 1)
+	require.EqualValues(t, 2, b.attempt(app).Number)
+}
+
 func TestPreemptionNeverCountsAsAFailure(t *testing.T) {
 	const capacity = "yarn.scheduler.capacity."
 	b := newBench(t, loadConfig(t, map[string][]string{
