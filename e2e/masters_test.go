@@ -123,6 +123,21 @@ func TestKilledShellMasterRepeatsNoTask(t *testing.T) {
 	}
 }
 
+func TestAJobSurvivesItsNodesSupervisor(t *testing.T) {
+	c := up(t, "--node-vcores", "4", "--node-memory", "4096")
+	id := c.detach("-n", "2", "--", "sh", "-c", `echo $PPID >> "$0"; until [ -e "$1" ]; do sleep 0.05; done`, c.path("parents"), c.path("gate"))
+	supervisor := c.awaitPIDs(c.path("parents"), 2)[0]
+	c.awaitRunning(id, 3)
+	require.NoError(t, syscall.Kill(supervisor, syscall.SIGKILL))
+	eventually(t, "the supervisor is gone", func() bool { return syscall.Kill(supervisor, 0) != nil })
+	c.write("gate", "")
+
+	app := c.awaitClosed(id)
+	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, app.GetFinalStatus(), app.GetDiagnostics())
+	require.Len(t, app.GetAttempts(), 1)
+	c.awaitPIDs(c.path("parents"), 4) // Nobody saw how the first two ended.
+}
+
 // shellMasterPID finds the sandbox's one shell master.
 func (s *sandbox) shellMasterPID() int {
 	s.t.Helper()
