@@ -104,7 +104,11 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 		return err
 	}
 	m.closers = append(m.closers, log.Close)
-	views, err := projections.Open(m.ctx, projections.Options{Dir: dir.path("projections"), Log: log, Logger: options.Logger})
+	writing, following := log, log
+	if log.Shared() { // A file cannot leave between a commit and its reading.
+		writing, following = eventlog.Echo(log)
+	}
+	views, err := projections.Open(m.ctx, projections.Options{Dir: dir.path("projections"), Log: following, Logger: options.Logger})
 	if err != nil {
 		return err
 	}
@@ -119,7 +123,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	})
 
 	var observer *telemetry.Telemetry
-	candidate, err := m.newCandidate(options, log, views, clusterConfig, func(took time.Duration, events int) { observer.ObserveCommit(took, events) })
+	candidate, err := m.newCandidate(options, writing, views, clusterConfig, func(took time.Duration, events int) { observer.ObserveCommit(took, events) })
 	if err != nil {
 		return err
 	}

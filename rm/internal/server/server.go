@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -157,7 +158,12 @@ func respond[R any](response *R, err error) (*connect.Response[R], error) {
 	return connect.NewResponse(response), nil
 }
 
+// catchUpPatience is shorter than a client's, so that the client learns why it has to wait.
+const catchUpPatience = 6 * time.Second
+
 // caughtUp waits until the projections hold all that the term has acknowledged.
 func (s *Server) caughtUp(ctx context.Context, term *leader.Term) error {
+	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
 	return s.Projections.Await(ctx, term.Committed().Slot)
 }
