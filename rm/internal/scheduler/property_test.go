@@ -326,15 +326,23 @@ func keepsTheRulesAndSettles(t *rapid.T, policy string) {
 	w.windUp()
 }
 
-// Seeds that once found a fault: two claims on one node for a strict ask, and a limit on masters that rose while many waited.
 func TestSeedsThatFoundFaults(t *testing.T) {
-	for policy, seed := range map[string]string{"fair": "1001786", "capacity": "1485646"} {
-		for name, value := range map[string]string{"rapid.seed": seed, "rapid.checks": "1"} {
-			before := flag.Lookup(name).Value.String()
-			require.NoError(t, flag.Set(name, value))
-			t.Cleanup(func() { require.NoError(t, flag.Set(name, before)) })
-		}
-		forEachPolicy(t, []string{policy}, keepsTheRulesAndSettles)
+	for fault, found := range map[string]struct {
+		policy, seed string
+		property     func(*rapid.T, string)
+	}{
+		"two claims on one node for a strict ask":        {"fair", "1001786", keepsTheRulesAndSettles},
+		"a limit on masters that rose while many waited": {"capacity", "1485646", keepsTheRulesAndSettles},
+		"a warning given and cancelled for ever":         {"capacity", "6060422", restoresGuaranteesOfMixedSizes},
+	} {
+		t.Run(fault, func(t *testing.T) {
+			for name, value := range map[string]string{"rapid.seed": found.seed, "rapid.checks": "1"} {
+				before := flag.Lookup(name).Value.String()
+				require.NoError(t, flag.Set(name, value))
+				t.Cleanup(func() { require.NoError(t, flag.Set(name, before)) })
+			}
+			forEachPolicy(t, []string{found.policy}, found.property)
+		})
 	}
 }
 
@@ -376,41 +384,43 @@ func (o *oracle) canSpare(c *cluster.Container, poor string) bool {
 
 // A large ask needs its victims on one node, so its queue may stay short, but only while no node can be cleared for it.
 func TestPreemptionRestoresGuaranteesOfMixedSizes(t *testing.T) {
-	forEachPolicy(t, allPolicies[1:], func(t *rapid.T, policy string) {
-		w := newWorld(t, policy, true)
-		for range w.number(2, 6) {
-			w.addNode(w.drawNode())
+	forEachPolicy(t, allPolicies[1:], restoresGuaranteesOfMixedSizes)
+}
+
+func restoresGuaranteesOfMixedSizes(t *rapid.T, policy string) {
+	w := newWorld(t, policy, true)
+	for range w.number(2, 6) {
+		w.addNode(w.drawNode())
+	}
+	for range w.number(2, 8) {
+		ask := &api.Ask{Count: 200, Resource: &api.Resource{MemoryMb: pick[int64](w, 1024, 2048, 3072), Vcores: 1}}
+		_, err := w.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: pick(w, w.leaves...), Unmanaged: true}, ask)
+		require.NoError(t, err)
+		w.pass(pick[int64](w, 1, 5000))
+	}
+	w.pass(240_000)
+	o := &oracle{sim: w.sim}
+	for _, j := range w.jobs {
+		leaf, need := w.app(j).Record.GetQueue(), j.initial[0].GetResource().GetMemoryMb()
+		isShort := func(path string) bool {
+			return float64(o.used(path, "", false, "")[cluster.Memory]+need) <= o.share(path)
 		}
-		for range w.number(2, 8) {
-			ask := &api.Ask{Count: 200, Resource: &api.Resource{MemoryMb: pick[int64](w, 1024, 2048, 3072), Vcores: 1}}
-			_, err := w.submit(scheduler.User{Name: "u1"}, &api.Submission{Queue: pick(w, w.leaves...), Unmanaged: true}, ask)
-			require.NoError(t, err)
-			w.pass(pick[int64](w, 1, 5000))
-		}
-		w.pass(240_000)
-		o := &oracle{sim: w.sim}
-		for _, j := range w.jobs {
-			leaf, need := w.app(j).Record.GetQueue(), j.initial[0].GetResource().GetMemoryMb()
-			isShort := func(path string) bool {
-				return float64(o.used(path, "", false, "")[cluster.Memory]+need) <= o.share(path)
-			}
-			for _, n := range w.state.Nodes {
-				room := n.Free()[cluster.Memory]
-				for _, c := range n.Containers {
-					owed := true
-					for path := leaf; !within(c.App.Record.GetQueue(), path); path = parentOf(path) {
-						owed = owed && isShort(path)
-					}
-					if owed && o.canSpare(c, leaf) {
-						room += c.Size[cluster.Memory]
-					}
+		for _, n := range w.state.Nodes {
+			room := n.Free()[cluster.Memory]
+			for _, c := range n.Containers {
+				owed := true
+				for path := leaf; !within(c.App.Record.GetQueue(), path); path = parentOf(path) {
+					owed = owed && isShort(path)
 				}
-				require.False(t, isShort(leaf) && room >= need, "%s is short of its share, and %s could be cleared for %d MB", leaf, n.ID, need)
+				if owed && o.canSpare(c, leaf) {
+					room += c.Size[cluster.Memory]
+				}
 			}
+			require.False(t, isShort(leaf) && room >= need, "%s is short of its share, and %s could be cleared for %d MB", leaf, n.ID, need)
 		}
-		w.requireRest()
-		w.windUp()
-	})
+	}
+	w.requireRest()
+	w.windUp()
 }
 
 func TestPreemptionRestoresEveryGuarantee(t *testing.T) {

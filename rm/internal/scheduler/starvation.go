@@ -156,6 +156,16 @@ func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 	return true
 }
 
+// justify counts victims as leaving, one after the other, and reports whether the ask may take each at its turn.
+func (s *Scheduler) justify(a *ask, g grounds, victims []*cluster.Container) bool {
+	justified := true
+	for _, victim := range victims {
+		justified = justified && s.mayTake(a, g, victim)
+		s.countLeaving(victim, 1)
+	}
+	return justified
+}
+
 // reviewClaims makes the decisions behind the claims again, in the order in which they were made,
 // and drops those that would not be made now. One whose victims are stopping is past recall.
 func (s *Scheduler) reviewClaims() {
@@ -172,11 +182,7 @@ func (s *Scheduler) reviewClaims() {
 	}
 	for _, c := range open {
 		g := s.groundsOf(c.ask)
-		justified := g.any() && s.preempts() || len(c.victims) == 0
-		for _, victim := range c.victims {
-			justified = justified && s.mayTake(c.ask, g, victim)
-			s.countLeaving(victim, 1)
-		}
+		justified := s.justify(c.ask, g, c.victims) && (g.any() && s.preempts() || len(c.victims) == 0)
 		if s.countClaim(c, 1); !justified {
 			s.dropClaim(c)
 		}

@@ -196,10 +196,12 @@ func (r *round) clear(c *claim, g grounds, first *cluster.Container, masters boo
 		}
 		return nil
 	}
-	// A later victim may have made an earlier one needless.
+	// A later victim may have made an earlier one needless, unless only the loss of that one keeps the ask's
+	// parent queue within its guarantee. Without it the review would drop the claim, and the next round renew it.
 	for at := len(c.victims) - 1; at >= 0; at-- {
-		if r.unmark(c.victims[at]); enough() {
-			c.victims = slices.Delete(c.victims, at, at+1)
+		rest := slices.Concat(c.victims[:at], c.victims[at+1:])
+		if r.unmark(c.victims[at]); enough() && r.mayTakeAll(a, g, rest) {
+			c.victims = rest
 		} else {
 			r.mark(c.victims[at], c)
 		}
@@ -208,6 +210,14 @@ func (r *round) clear(c *claim, g grounds, first *cluster.Container, masters boo
 		return nil // The headroom is coming free for another claim.
 	}
 	return c
+}
+
+// mayTakeAll judges marked victims again, one after the other.
+func (r *round) mayTakeAll(a *ask, g grounds, victims []*cluster.Container) bool {
+	for _, victim := range victims {
+		r.countLeaving(victim, -1)
+	}
+	return r.justify(a, g, victims)
 }
 
 // onNode returns a node's containers that are not spoken for, in the order in which to take them.
