@@ -142,7 +142,11 @@ func TestAnUnchangedReplayGivesBackTheRecord(t *testing.T) {
 
 func TestAnyChangeEndsAndLosesNoApplication(t *testing.T) {
 	names := []string{"fifo", "capacity", "fair"}
+	tried := []uint64{52, 164} // Work that the record left unfinished once held up all others in these.
 	for seed := range seeds() {
+		tried = append(tried, seed)
+	}
+	for _, seed := range tried {
 		log := recordAtRandom(t, names[seed%3], seed)
 		for _, options := range []Options{
 			{Nodes: 2}, {Nodes: 9}, {Config: policies[names[seed/3%3]](t, 80)},

@@ -131,7 +131,9 @@ func (r *replay) run(ctx context.Context, decisions int) error {
 			r.setTime(wakeMs)
 			wakeMs = r.settle()
 		case idle:
-			return nil
+			if r.endWorkOfUnknownLength(); len(r.agenda) == 0 {
+				return nil
+			}
 		default:
 			next := r.agenda.take()
 			r.setTime(next.atMs)
@@ -173,6 +175,19 @@ func (r *replay) endPeriod() {
 	for _, id := range slices.SortedFunc(maps.Keys(r.masters), cluster.AppID.Compare) {
 		if r.load.jobs[id].open {
 			r.abort(id, open)
+		}
+	}
+}
+
+// endWorkOfUnknownLength is for a standstill. That the record cut work short and never ran it again
+// is no reason to take it for endless, with all who wait for its room.
+func (r *replay) endWorkOfUnknownLength() {
+	for _, id := range slices.SortedFunc(maps.Keys(r.masters), cluster.AppID.Compare) {
+		m := r.masters[id]
+		for _, container := range slices.SortedFunc(maps.Keys(m.held), cluster.ContainerID.Compare) {
+			if t := m.held[container].task; t != nil && !t.lifelong {
+				r.at(r.nowMs, lastTurn, func() { r.fleet.end(container, api.ExitReason_EXIT_REASON_EXITED) })
+			}
 		}
 	}
 }

@@ -217,6 +217,11 @@ func (w *scriptWriter) loseMaster(itsFault bool) {
 func (w *scriptWriter) unregister() {
 	w.addStep(step{finish: true})
 	w.unregisteredMs = w.nowMs
+	for _, h := range w.containers {
+		if h.work != nil {
+			h.work.lifelong = true
+		}
+	}
 	w.closeScript()
 }
 

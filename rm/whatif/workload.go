@@ -109,6 +109,8 @@ type work struct {
 	// retries has an entry for each time that the work, or the ask for it, was lost.
 	retries   []retry
 	withdrawn bool
+	// lifelong is set if it still ran when its master unregistered, as an executor does.
+	lifelong bool
 }
 
 type retry struct {
