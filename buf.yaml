@@ -1,6 +1,11 @@
 version: v2
 modules:
   - path: api/proto
+  - path: internal/hadoop/yarnpb/proto
+    lint:
+      use: [BASIC]
+      # The numbers are Hadoop's.
+      except: [ENUM_FIRST_VALUE_ZERO]
 lint:
   use: [STANDARD]
   except:
