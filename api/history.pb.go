@@ -90,7 +90,21 @@ type ApplicationReport struct {
 	Diagnostics string  `protobuf:"bytes,7,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
 	Progress    float32 `protobuf:"fixed32,8,opt,name=progress,proto3" json:"progress,omitempty"`
 	// The time of the report, by the manager's clock.
-	NowMs         int64 `protobuf:"varint,9,opt,name=now_ms,json=nowMs,proto3" json:"now_ms,omitempty"`
+	NowMs int64 `protobuf:"varint,9,opt,name=now_ms,json=nowMs,proto3" json:"now_ms,omitempty"`
+	// The caller may see what it said and did, and may kill or change it.
+	MayView   bool `protobuf:"varint,10,opt,name=may_view,json=mayView,proto3" json:"may_view,omitempty"`
+	MayModify bool `protobuf:"varint,11,opt,name=may_modify,json=mayModify,proto3" json:"may_modify,omitempty"`
+	// The base URL of the node of its newest master. Empty if there is none, or the node has been forgotten.
+	MasterNodeUrl string `protobuf:"bytes,12,opt,name=master_node_url,json=masterNodeUrl,proto3" json:"master_node_url,omitempty"`
+	// The rest is set until it has finished. Why it waits, if it does.
+	Wait *Wait `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
+	// What it still asks for, without the places.
+	Demands            []*Demand `protobuf:"bytes,14,rep,name=demands,proto3" json:"demands,omitempty"`
+	Reserved           *Resource `protobuf:"bytes,15,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	ReservedContainers int32     `protobuf:"varint,16,opt,name=reserved_containers,json=reservedContainers,proto3" json:"reserved_containers,omitempty"`
+	// Allocated over its queue's guaranteed amount, and over the cluster's capacity, where 1 is 100%.
+	QueueShare    float64 `protobuf:"fixed64,17,opt,name=queue_share,json=queueShare,proto3" json:"queue_share,omitempty"`
+	ClusterShare  float64 `protobuf:"fixed64,18,opt,name=cluster_share,json=clusterShare,proto3" json:"cluster_share,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +202,69 @@ func (x *ApplicationReport) GetNowMs() int64 {
 	return 0
 }
 
+func (x *ApplicationReport) GetMayView() bool {
+	if x != nil {
+		return x.MayView
+	}
+	return false
+}
+
+func (x *ApplicationReport) GetMayModify() bool {
+	if x != nil {
+		return x.MayModify
+	}
+	return false
+}
+
+func (x *ApplicationReport) GetMasterNodeUrl() string {
+	if x != nil {
+		return x.MasterNodeUrl
+	}
+	return ""
+}
+
+func (x *ApplicationReport) GetWait() *Wait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *ApplicationReport) GetDemands() []*Demand {
+	if x != nil {
+		return x.Demands
+	}
+	return nil
+}
+
+func (x *ApplicationReport) GetReserved() *Resource {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *ApplicationReport) GetReservedContainers() int32 {
+	if x != nil {
+		return x.ReservedContainers
+	}
+	return 0
+}
+
+func (x *ApplicationReport) GetQueueShare() float64 {
+	if x != nil {
+		return x.QueueShare
+	}
+	return 0
+}
+
+func (x *ApplicationReport) GetClusterShare() float64 {
+	if x != nil {
+		return x.ClusterShare
+	}
+	return 0
+}
+
 type ListApplicationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An application must match one value of each list that is not empty. A list holds up to 100.
@@ -203,8 +280,17 @@ type ListApplicationsRequest struct {
 	SinceMs int64 `protobuf:"varint,7,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
 	UntilMs int64 `protobuf:"varint,8,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
 	// 0 means 100, and the most is 1,000.
-	PageSize      int32  `protobuf:"varint,9,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,10,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,9,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,10,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The whole name, exactly.
+	Name string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	// Words that must all be somewhere in the name, in either case. An application's id finds that one.
+	Search string `protobuf:"bytes,12,opt,name=search,proto3" json:"search,omitempty"`
+	// Finished in this period, which no unfinished application is. Like the period above, it leaves out its until.
+	FinishedSinceMs int64 `protobuf:"varint,13,opt,name=finished_since_ms,json=finishedSinceMs,proto3" json:"finished_since_ms,omitempty"`
+	FinishedUntilMs int64 `protobuf:"varint,14,opt,name=finished_until_ms,json=finishedUntilMs,proto3" json:"finished_until_ms,omitempty"`
+	// Queues match the queues below them too.
+	ChildQueues   bool `protobuf:"varint,15,opt,name=child_queues,json=childQueues,proto3" json:"child_queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -309,6 +395,41 @@ func (x *ListApplicationsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListApplicationsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListApplicationsRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListApplicationsRequest) GetFinishedSinceMs() int64 {
+	if x != nil {
+		return x.FinishedSinceMs
+	}
+	return 0
+}
+
+func (x *ListApplicationsRequest) GetFinishedUntilMs() int64 {
+	if x != nil {
+		return x.FinishedUntilMs
+	}
+	return 0
+}
+
+func (x *ListApplicationsRequest) GetChildQueues() bool {
+	if x != nil {
+		return x.ChildQueues
+	}
+	return false
+}
+
 type ListApplicationsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Newest first. A page ends early once it holds 2 MiB.
@@ -367,8 +488,12 @@ type ListContainersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
 	// 0 means 1,000, which is the most.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only those of this attempt of the application, on this node, and that have not ended.
+	AttemptId     string `protobuf:"bytes,4,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
+	NodeId        string `protobuf:"bytes,5,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	LiveOnly      bool   `protobuf:"varint,6,opt,name=live_only,json=liveOnly,proto3" json:"live_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -424,11 +549,34 @@ func (x *ListContainersRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListContainersRequest) GetAttemptId() string {
+	if x != nil {
+		return x.AttemptId
+	}
+	return ""
+}
+
+func (x *ListContainersRequest) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *ListContainersRequest) GetLiveOnly() bool {
+	if x != nil {
+		return x.LiveOnly
+	}
+	return false
+}
+
 type ListContainersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the order of their grants. A page ends early once it holds 2 MiB.
 	Containers    []*Container `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
 	NextPageToken string       `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The base URLs of their nodes, by id, except those that have been forgotten.
+	NodeUrls      map[string]string `protobuf:"bytes,3,rep,name=node_urls,json=nodeUrls,proto3" json:"node_urls,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +623,13 @@ func (x *ListContainersResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListContainersResponse) GetNodeUrls() map[string]string {
+	if x != nil {
+		return x.NodeUrls
+	}
+	return nil
 }
 
 type StreamEventsRequest struct {
@@ -1051,7 +1206,7 @@ var File_clew_v1_history_proto protoreflect.FileDescriptor
 
 const file_clew_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x15clew/v1/history.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/event.proto\x1a\x16clew/v1/resource.proto\"\xf3\x02\n" +
+	"\x15clew/v1/history.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/event.proto\x1a\x16clew/v1/resource.proto\x1a\x12clew/v1/wait.proto\"\xc9\x05\n" +
 	"\x11ApplicationReport\x126\n" +
 	"\vapplication\x18\x01 \x01(\v2\x14.clew.v1.ApplicationR\vapplication\x12$\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0e.clew.v1.UsageR\x05usage\x12/\n" +
@@ -1063,7 +1218,19 @@ const file_clew_v1_history_proto_rawDesc = "" +
 	"\x12pending_containers\x18\x06 \x01(\x05R\x11pendingContainers\x12 \n" +
 	"\vdiagnostics\x18\a \x01(\tR\vdiagnostics\x12\x1a\n" +
 	"\bprogress\x18\b \x01(\x02R\bprogress\x12\x15\n" +
-	"\x06now_ms\x18\t \x01(\x03R\x05nowMs\"\xd3\x02\n" +
+	"\x06now_ms\x18\t \x01(\x03R\x05nowMs\x12\x19\n" +
+	"\bmay_view\x18\n" +
+	" \x01(\bR\amayView\x12\x1d\n" +
+	"\n" +
+	"may_modify\x18\v \x01(\bR\tmayModify\x12&\n" +
+	"\x0fmaster_node_url\x18\f \x01(\tR\rmasterNodeUrl\x12!\n" +
+	"\x04wait\x18\r \x01(\v2\r.clew.v1.WaitR\x04wait\x12)\n" +
+	"\ademands\x18\x0e \x03(\v2\x0f.clew.v1.DemandR\ademands\x12-\n" +
+	"\breserved\x18\x0f \x01(\v2\x11.clew.v1.ResourceR\breserved\x12/\n" +
+	"\x13reserved_containers\x18\x10 \x01(\x05R\x12reservedContainers\x12\x1f\n" +
+	"\vqueue_share\x18\x11 \x01(\x01R\n" +
+	"queueShare\x12#\n" +
+	"\rcluster_share\x18\x12 \x01(\x01R\fclusterShare\"\xfa\x03\n" +
 	"\x17ListApplicationsRequest\x121\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x19.clew.v1.ApplicationStateR\x06states\x12\x14\n" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x16\n" +
@@ -1076,20 +1243,33 @@ const file_clew_v1_history_proto_rawDesc = "" +
 	"\tpage_size\x18\t \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\n" +
-	" \x01(\tR\tpageToken\"x\n" +
+	" \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\x12\x16\n" +
+	"\x06search\x18\f \x01(\tR\x06search\x12*\n" +
+	"\x11finished_since_ms\x18\r \x01(\x03R\x0ffinishedSinceMs\x12*\n" +
+	"\x11finished_until_ms\x18\x0e \x01(\x03R\x0ffinishedUntilMs\x12!\n" +
+	"\fchild_queues\x18\x0f \x01(\bR\vchildQueues\"x\n" +
 	"\x18ListApplicationsResponse\x124\n" +
 	"\areports\x18\x01 \x03(\v2\x1a.clew.v1.ApplicationReportR\areports\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"z\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcf\x01\n" +
 	"\x15ListContainersRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"t\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1d\n" +
+	"\n" +
+	"attempt_id\x18\x04 \x01(\tR\tattemptId\x12\x17\n" +
+	"\anode_id\x18\x05 \x01(\tR\x06nodeId\x12\x1b\n" +
+	"\tlive_only\x18\x06 \x01(\bR\bliveOnly\"\xfd\x01\n" +
 	"\x16ListContainersResponse\x122\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x12.clew.v1.ContainerR\n" +
 	"containers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xee\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12J\n" +
+	"\tnode_urls\x18\x03 \x03(\v2-.clew.v1.ListContainersResponse.NodeUrlsEntryR\bnodeUrls\x1a;\n" +
+	"\rNodeUrlsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x01\n" +
 	"\x13StreamEventsRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x19\n" +
@@ -1158,7 +1338,7 @@ func file_clew_v1_history_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_clew_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_clew_v1_history_proto_goTypes = []any{
 	(UsageGroup)(0),                  // 0: clew.v1.UsageGroup
 	(*ApplicationReport)(nil),        // 1: clew.v1.ApplicationReport
@@ -1173,33 +1353,40 @@ var file_clew_v1_history_proto_goTypes = []any{
 	(*UsageRow)(nil),                 // 10: clew.v1.UsageRow
 	(*SizeAdvice)(nil),               // 11: clew.v1.SizeAdvice
 	(*GetUsageResponse)(nil),         // 12: clew.v1.GetUsageResponse
-	(*Application)(nil),              // 13: clew.v1.Application
-	(*Usage)(nil),                    // 14: clew.v1.Usage
-	(*Resource)(nil),                 // 15: clew.v1.Resource
-	(ApplicationState)(0),            // 16: clew.v1.ApplicationState
-	(FinalStatus)(0),                 // 17: clew.v1.FinalStatus
-	(*Container)(nil),                // 18: clew.v1.Container
-	(*Event)(nil),                    // 19: clew.v1.Event
+	nil,                              // 13: clew.v1.ListContainersResponse.NodeUrlsEntry
+	(*Application)(nil),              // 14: clew.v1.Application
+	(*Usage)(nil),                    // 15: clew.v1.Usage
+	(*Resource)(nil),                 // 16: clew.v1.Resource
+	(*Wait)(nil),                     // 17: clew.v1.Wait
+	(*Demand)(nil),                   // 18: clew.v1.Demand
+	(ApplicationState)(0),            // 19: clew.v1.ApplicationState
+	(FinalStatus)(0),                 // 20: clew.v1.FinalStatus
+	(*Container)(nil),                // 21: clew.v1.Container
+	(*Event)(nil),                    // 22: clew.v1.Event
 }
 var file_clew_v1_history_proto_depIdxs = []int32{
-	13, // 0: clew.v1.ApplicationReport.application:type_name -> clew.v1.Application
-	14, // 1: clew.v1.ApplicationReport.usage:type_name -> clew.v1.Usage
-	15, // 2: clew.v1.ApplicationReport.allocated:type_name -> clew.v1.Resource
-	15, // 3: clew.v1.ApplicationReport.pending:type_name -> clew.v1.Resource
-	16, // 4: clew.v1.ListApplicationsRequest.states:type_name -> clew.v1.ApplicationState
-	17, // 5: clew.v1.ListApplicationsRequest.final_statuses:type_name -> clew.v1.FinalStatus
-	1,  // 6: clew.v1.ListApplicationsResponse.reports:type_name -> clew.v1.ApplicationReport
-	18, // 7: clew.v1.ListContainersResponse.containers:type_name -> clew.v1.Container
-	19, // 8: clew.v1.StreamEventsResponse.events:type_name -> clew.v1.Event
-	0,  // 9: clew.v1.GetUsageRequest.by:type_name -> clew.v1.UsageGroup
-	10, // 10: clew.v1.GetUsageResponse.rows:type_name -> clew.v1.UsageRow
-	10, // 11: clew.v1.GetUsageResponse.total:type_name -> clew.v1.UsageRow
-	11, // 12: clew.v1.GetUsageResponse.advice:type_name -> clew.v1.SizeAdvice
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 0: clew.v1.ApplicationReport.application:type_name -> clew.v1.Application
+	15, // 1: clew.v1.ApplicationReport.usage:type_name -> clew.v1.Usage
+	16, // 2: clew.v1.ApplicationReport.allocated:type_name -> clew.v1.Resource
+	16, // 3: clew.v1.ApplicationReport.pending:type_name -> clew.v1.Resource
+	17, // 4: clew.v1.ApplicationReport.wait:type_name -> clew.v1.Wait
+	18, // 5: clew.v1.ApplicationReport.demands:type_name -> clew.v1.Demand
+	16, // 6: clew.v1.ApplicationReport.reserved:type_name -> clew.v1.Resource
+	19, // 7: clew.v1.ListApplicationsRequest.states:type_name -> clew.v1.ApplicationState
+	20, // 8: clew.v1.ListApplicationsRequest.final_statuses:type_name -> clew.v1.FinalStatus
+	1,  // 9: clew.v1.ListApplicationsResponse.reports:type_name -> clew.v1.ApplicationReport
+	21, // 10: clew.v1.ListContainersResponse.containers:type_name -> clew.v1.Container
+	13, // 11: clew.v1.ListContainersResponse.node_urls:type_name -> clew.v1.ListContainersResponse.NodeUrlsEntry
+	22, // 12: clew.v1.StreamEventsResponse.events:type_name -> clew.v1.Event
+	0,  // 13: clew.v1.GetUsageRequest.by:type_name -> clew.v1.UsageGroup
+	10, // 14: clew.v1.GetUsageResponse.rows:type_name -> clew.v1.UsageRow
+	10, // 15: clew.v1.GetUsageResponse.total:type_name -> clew.v1.UsageRow
+	11, // 16: clew.v1.GetUsageResponse.advice:type_name -> clew.v1.SizeAdvice
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_history_proto_init() }
@@ -1211,6 +1398,7 @@ func file_clew_v1_history_proto_init() {
 	file_clew_v1_container_proto_init()
 	file_clew_v1_event_proto_init()
 	file_clew_v1_resource_proto_init()
+	file_clew_v1_wait_proto_init()
 	file_clew_v1_history_proto_msgTypes[7].OneofWrappers = []any{
 		(*GetStateRequest_Slot)(nil),
 		(*GetStateRequest_TimeMs)(nil),
@@ -1221,7 +1409,7 @@ func file_clew_v1_history_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_history_proto_rawDesc), len(file_clew_v1_history_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -87,7 +87,13 @@ type RegisterMasterResponse struct {
 	Queue             string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	MaximumAllocation *Resource              `protobuf:"bytes,3,opt,name=maximum_allocation,json=maximumAllocation,proto3" json:"maximum_allocation,omitempty"`
 	// The containers of earlier attempts that still run.
-	Inherited     []*Grant `protobuf:"bytes,4,rep,name=inherited,proto3" json:"inherited,omitempty"`
+	Inherited []*Grant `protobuf:"bytes,4,rep,name=inherited,proto3" json:"inherited,omitempty"`
+	// As in GetClusterResponse.
+	ResourceTypes []string `protobuf:"bytes,20,rep,name=resource_types,json=resourceTypes,proto3" json:"resource_types,omitempty"`
+	MemoryOnly    bool     `protobuf:"varint,21,opt,name=memory_only,json=memoryOnly,proto3" json:"memory_only,omitempty"`
+	// As submitted.
+	ViewAcl       *Acl `protobuf:"bytes,22,opt,name=view_acl,json=viewAcl,proto3" json:"view_acl,omitempty"`
+	ModifyAcl     *Acl `protobuf:"bytes,23,opt,name=modify_acl,json=modifyAcl,proto3" json:"modify_acl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +156,34 @@ func (x *RegisterMasterResponse) GetInherited() []*Grant {
 	return nil
 }
 
+func (x *RegisterMasterResponse) GetResourceTypes() []string {
+	if x != nil {
+		return x.ResourceTypes
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetMemoryOnly() bool {
+	if x != nil {
+		return x.MemoryOnly
+	}
+	return false
+}
+
+func (x *RegisterMasterResponse) GetViewAcl() *Acl {
+	if x != nil {
+		return x.ViewAcl
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetModifyAcl() *Acl {
+	if x != nil {
+		return x.ModifyAcl
+	}
+	return nil
+}
+
 type AllocateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rises from 1. The same number again changes nothing and gets the same notices, unless both the
@@ -167,7 +201,11 @@ type AllocateRequest struct {
 	// From 0 to 1. It is not logged.
 	Progress float32 `protobuf:"fixed32,7,opt,name=progress,proto3" json:"progress,omitempty"`
 	// At most 10,000.
-	Tasks         []*TaskTransition `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks []*TaskTransition `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Replaces the tracking URL, unless it is empty.
+	TrackingUrl string `protobuf:"bytes,20,opt,name=tracking_url,json=trackingUrl,proto3" json:"tracking_url,omitempty"`
+	// Asks for the outlook.
+	WantOutlook   bool `protobuf:"varint,21,opt,name=want_outlook,json=wantOutlook,proto3" json:"want_outlook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,12 +296,27 @@ func (x *AllocateRequest) GetTasks() []*TaskTransition {
 	return nil
 }
 
+func (x *AllocateRequest) GetTrackingUrl() string {
+	if x != nil {
+		return x.TrackingUrl
+	}
+	return ""
+}
+
+func (x *AllocateRequest) GetWantOutlook() bool {
+	if x != nil {
+		return x.WantOutlook
+	}
+	return false
+}
+
 type AllocateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those after acknowledged, at most 1,000. AwaitNotices may bring the same ones.
 	Notices []*Notice `protobuf:"bytes,1,rep,name=notices,proto3" json:"notices,omitempty"`
 	// Usable nodes.
-	Nodes         int32 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes         int32    `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Outlook       *Outlook `protobuf:"bytes,20,opt,name=outlook,proto3" json:"outlook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +363,13 @@ func (x *AllocateResponse) GetNodes() int32 {
 		return x.Nodes
 	}
 	return 0
+}
+
+func (x *AllocateResponse) GetOutlook() *Outlook {
+	if x != nil {
+		return x.Outlook
+	}
+	return nil
 }
 
 type AwaitNoticesRequest struct {
@@ -506,21 +566,91 @@ func (*FinishMasterResponse) Descriptor() ([]byte, []int) {
 	return file_clew_v1_master_proto_rawDescGZIP(), []int{7}
 }
 
+// Outlook is what YARN tells a master of the cluster with each reply. It is not logged.
+type Outlook struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How much more the application could be granted now, within its queue's and its user's limits.
+	Headroom *Resource `protobuf:"bytes,1,opt,name=headroom,proto3" json:"headroom,omitempty"`
+	Priority int32     `protobuf:"varint,2,opt,name=priority,proto3" json:"priority,omitempty"`
+	// The nodes whose state has changed since the reply before, at most 1,000. A new leader names again
+	// all that are not RUNNING.
+	UpdatedNodes  []*Node `protobuf:"bytes,3,rep,name=updated_nodes,json=updatedNodes,proto3" json:"updated_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outlook) Reset() {
+	*x = Outlook{}
+	mi := &file_clew_v1_master_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outlook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outlook) ProtoMessage() {}
+
+func (x *Outlook) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_master_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outlook.ProtoReflect.Descriptor instead.
+func (*Outlook) Descriptor() ([]byte, []int) {
+	return file_clew_v1_master_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Outlook) GetHeadroom() *Resource {
+	if x != nil {
+		return x.Headroom
+	}
+	return nil
+}
+
+func (x *Outlook) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Outlook) GetUpdatedNodes() []*Node {
+	if x != nil {
+		return x.UpdatedNodes
+	}
+	return nil
+}
+
 var File_clew_v1_master_proto protoreflect.FileDescriptor
 
 const file_clew_v1_master_proto_rawDesc = "" +
 	"\n" +
-	"\x14clew/v1/master.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x16clew/v1/resource.proto\"b\n" +
+	"\x14clew/v1/master.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\"b\n" +
 	"\x15RegisterMasterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xbd\x01\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xdb\x02\n" +
 	"\x16RegisterMasterResponse\x12\x1d\n" +
 	"\n" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12@\n" +
 	"\x12maximum_allocation\x18\x03 \x01(\v2\x11.clew.v1.ResourceR\x11maximumAllocation\x12,\n" +
-	"\tinherited\x18\x04 \x03(\v2\x0e.clew.v1.GrantR\tinherited\"\xa4\x02\n" +
+	"\tinherited\x18\x04 \x03(\v2\x0e.clew.v1.GrantR\tinherited\x12%\n" +
+	"\x0eresource_types\x18\x14 \x03(\tR\rresourceTypes\x12\x1f\n" +
+	"\vmemory_only\x18\x15 \x01(\bR\n" +
+	"memoryOnly\x12'\n" +
+	"\bview_acl\x18\x16 \x01(\v2\f.clew.v1.AclR\aviewAcl\x12+\n" +
+	"\n" +
+	"modify_acl\x18\x17 \x01(\v2\f.clew.v1.AclR\tmodifyAcl\"\xea\x02\n" +
 	"\x0fAllocateRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12 \n" +
@@ -529,10 +659,13 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"\rblacklist_add\x18\x05 \x03(\tR\fblacklistAdd\x12)\n" +
 	"\x10blacklist_remove\x18\x06 \x03(\tR\x0fblacklistRemove\x12\x1a\n" +
 	"\bprogress\x18\a \x01(\x02R\bprogress\x12-\n" +
-	"\x05tasks\x18\b \x03(\v2\x17.clew.v1.TaskTransitionR\x05tasks\"S\n" +
+	"\x05tasks\x18\b \x03(\v2\x17.clew.v1.TaskTransitionR\x05tasks\x12!\n" +
+	"\ftracking_url\x18\x14 \x01(\tR\vtrackingUrl\x12!\n" +
+	"\fwant_outlook\x18\x15 \x01(\bR\vwantOutlook\"\x7f\n" +
 	"\x10AllocateResponse\x12)\n" +
 	"\anotices\x18\x01 \x03(\v2\x0f.clew.v1.NoticeR\anotices\x12\x14\n" +
-	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\"+\n" +
+	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12*\n" +
+	"\aoutlook\x18\x14 \x01(\v2\x10.clew.v1.OutlookR\aoutlook\"+\n" +
 	"\x13AwaitNoticesRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\"A\n" +
 	"\x14AwaitNoticesResponse\x12)\n" +
@@ -542,7 +675,11 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"\vdiagnostics\x18\x02 \x01(\tR\vdiagnostics\x12!\n" +
 	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\x12-\n" +
 	"\x05tasks\x18\x04 \x03(\v2\x17.clew.v1.TaskTransitionR\x05tasks\"\x16\n" +
-	"\x14FinishMasterResponse2\xbd\x02\n" +
+	"\x14FinishMasterResponse\"\x88\x01\n" +
+	"\aOutlook\x12-\n" +
+	"\bheadroom\x18\x01 \x01(\v2\x11.clew.v1.ResourceR\bheadroom\x12\x1a\n" +
+	"\bpriority\x18\x02 \x01(\x05R\bpriority\x122\n" +
+	"\rupdated_nodes\x18\x03 \x03(\v2\r.clew.v1.NodeR\fupdatedNodes2\xbd\x02\n" +
 	"\rMasterService\x12Q\n" +
 	"\x0eRegisterMaster\x12\x1e.clew.v1.RegisterMasterRequest\x1a\x1f.clew.v1.RegisterMasterResponse\x12?\n" +
 	"\bAllocate\x12\x18.clew.v1.AllocateRequest\x1a\x19.clew.v1.AllocateResponse\x12K\n" +
@@ -561,7 +698,7 @@ func file_clew_v1_master_proto_rawDescGZIP() []byte {
 	return file_clew_v1_master_proto_rawDescData
 }
 
-var file_clew_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_clew_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_clew_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),  // 0: clew.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil), // 1: clew.v1.RegisterMasterResponse
@@ -571,35 +708,43 @@ var file_clew_v1_master_proto_goTypes = []any{
 	(*AwaitNoticesResponse)(nil),   // 5: clew.v1.AwaitNoticesResponse
 	(*FinishMasterRequest)(nil),    // 6: clew.v1.FinishMasterRequest
 	(*FinishMasterResponse)(nil),   // 7: clew.v1.FinishMasterResponse
-	(*Resource)(nil),               // 8: clew.v1.Resource
-	(*Grant)(nil),                  // 9: clew.v1.Grant
-	(*Ask)(nil),                    // 10: clew.v1.Ask
-	(*TaskTransition)(nil),         // 11: clew.v1.TaskTransition
-	(*Notice)(nil),                 // 12: clew.v1.Notice
-	(FinalStatus)(0),               // 13: clew.v1.FinalStatus
+	(*Outlook)(nil),                // 8: clew.v1.Outlook
+	(*Resource)(nil),               // 9: clew.v1.Resource
+	(*Grant)(nil),                  // 10: clew.v1.Grant
+	(*Acl)(nil),                    // 11: clew.v1.Acl
+	(*Ask)(nil),                    // 12: clew.v1.Ask
+	(*TaskTransition)(nil),         // 13: clew.v1.TaskTransition
+	(*Notice)(nil),                 // 14: clew.v1.Notice
+	(FinalStatus)(0),               // 15: clew.v1.FinalStatus
+	(*Node)(nil),                   // 16: clew.v1.Node
 }
 var file_clew_v1_master_proto_depIdxs = []int32{
-	8,  // 0: clew.v1.RegisterMasterResponse.maximum_allocation:type_name -> clew.v1.Resource
-	9,  // 1: clew.v1.RegisterMasterResponse.inherited:type_name -> clew.v1.Grant
-	10, // 2: clew.v1.AllocateRequest.asks:type_name -> clew.v1.Ask
-	11, // 3: clew.v1.AllocateRequest.tasks:type_name -> clew.v1.TaskTransition
-	12, // 4: clew.v1.AllocateResponse.notices:type_name -> clew.v1.Notice
-	12, // 5: clew.v1.AwaitNoticesResponse.notices:type_name -> clew.v1.Notice
-	13, // 6: clew.v1.FinishMasterRequest.final_status:type_name -> clew.v1.FinalStatus
-	11, // 7: clew.v1.FinishMasterRequest.tasks:type_name -> clew.v1.TaskTransition
-	0,  // 8: clew.v1.MasterService.RegisterMaster:input_type -> clew.v1.RegisterMasterRequest
-	2,  // 9: clew.v1.MasterService.Allocate:input_type -> clew.v1.AllocateRequest
-	4,  // 10: clew.v1.MasterService.AwaitNotices:input_type -> clew.v1.AwaitNoticesRequest
-	6,  // 11: clew.v1.MasterService.FinishMaster:input_type -> clew.v1.FinishMasterRequest
-	1,  // 12: clew.v1.MasterService.RegisterMaster:output_type -> clew.v1.RegisterMasterResponse
-	3,  // 13: clew.v1.MasterService.Allocate:output_type -> clew.v1.AllocateResponse
-	5,  // 14: clew.v1.MasterService.AwaitNotices:output_type -> clew.v1.AwaitNoticesResponse
-	7,  // 15: clew.v1.MasterService.FinishMaster:output_type -> clew.v1.FinishMasterResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 0: clew.v1.RegisterMasterResponse.maximum_allocation:type_name -> clew.v1.Resource
+	10, // 1: clew.v1.RegisterMasterResponse.inherited:type_name -> clew.v1.Grant
+	11, // 2: clew.v1.RegisterMasterResponse.view_acl:type_name -> clew.v1.Acl
+	11, // 3: clew.v1.RegisterMasterResponse.modify_acl:type_name -> clew.v1.Acl
+	12, // 4: clew.v1.AllocateRequest.asks:type_name -> clew.v1.Ask
+	13, // 5: clew.v1.AllocateRequest.tasks:type_name -> clew.v1.TaskTransition
+	14, // 6: clew.v1.AllocateResponse.notices:type_name -> clew.v1.Notice
+	8,  // 7: clew.v1.AllocateResponse.outlook:type_name -> clew.v1.Outlook
+	14, // 8: clew.v1.AwaitNoticesResponse.notices:type_name -> clew.v1.Notice
+	15, // 9: clew.v1.FinishMasterRequest.final_status:type_name -> clew.v1.FinalStatus
+	13, // 10: clew.v1.FinishMasterRequest.tasks:type_name -> clew.v1.TaskTransition
+	9,  // 11: clew.v1.Outlook.headroom:type_name -> clew.v1.Resource
+	16, // 12: clew.v1.Outlook.updated_nodes:type_name -> clew.v1.Node
+	0,  // 13: clew.v1.MasterService.RegisterMaster:input_type -> clew.v1.RegisterMasterRequest
+	2,  // 14: clew.v1.MasterService.Allocate:input_type -> clew.v1.AllocateRequest
+	4,  // 15: clew.v1.MasterService.AwaitNotices:input_type -> clew.v1.AwaitNoticesRequest
+	6,  // 16: clew.v1.MasterService.FinishMaster:input_type -> clew.v1.FinishMasterRequest
+	1,  // 17: clew.v1.MasterService.RegisterMaster:output_type -> clew.v1.RegisterMasterResponse
+	3,  // 18: clew.v1.MasterService.Allocate:output_type -> clew.v1.AllocateResponse
+	5,  // 19: clew.v1.MasterService.AwaitNotices:output_type -> clew.v1.AwaitNoticesResponse
+	7,  // 20: clew.v1.MasterService.FinishMaster:output_type -> clew.v1.FinishMasterResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_master_proto_init() }
@@ -608,6 +753,8 @@ func file_clew_v1_master_proto_init() {
 		return
 	}
 	file_clew_v1_application_proto_init()
+	file_clew_v1_config_proto_init()
+	file_clew_v1_node_proto_init()
 	file_clew_v1_resource_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -615,7 +762,7 @@ func file_clew_v1_master_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_master_proto_rawDesc), len(file_clew_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -417,6 +417,110 @@ func (x *NodeLists) GetHostTimeoutsMs() map[string]int64 {
 	return nil
 }
 
+// Utilization is what a node's processes really use, as sampled by the node. It is never logged.
+type Utilization struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By everything on the machine. A vcore here is one busy core.
+	NodeMemoryMb        int64   `protobuf:"varint,1,opt,name=node_memory_mb,json=nodeMemoryMb,proto3" json:"node_memory_mb,omitempty"`
+	NodeVirtualMemoryMb int64   `protobuf:"varint,2,opt,name=node_virtual_memory_mb,json=nodeVirtualMemoryMb,proto3" json:"node_virtual_memory_mb,omitempty"`
+	NodeVcores          float64 `protobuf:"fixed64,3,opt,name=node_vcores,json=nodeVcores,proto3" json:"node_vcores,omitempty"`
+	// By its containers.
+	ContainersMemoryMb        int64   `protobuf:"varint,4,opt,name=containers_memory_mb,json=containersMemoryMb,proto3" json:"containers_memory_mb,omitempty"`
+	ContainersVirtualMemoryMb int64   `protobuf:"varint,5,opt,name=containers_virtual_memory_mb,json=containersVirtualMemoryMb,proto3" json:"containers_virtual_memory_mb,omitempty"`
+	ContainersVcores          float64 `protobuf:"fixed64,6,opt,name=containers_vcores,json=containersVcores,proto3" json:"containers_vcores,omitempty"`
+	// What the machine has, which may differ from what the node offers.
+	MachineMemoryMb int64 `protobuf:"varint,7,opt,name=machine_memory_mb,json=machineMemoryMb,proto3" json:"machine_memory_mb,omitempty"`
+	MachineCores    int32 `protobuf:"varint,8,opt,name=machine_cores,json=machineCores,proto3" json:"machine_cores,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Utilization) Reset() {
+	*x = Utilization{}
+	mi := &file_clew_v1_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Utilization) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Utilization) ProtoMessage() {}
+
+func (x *Utilization) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Utilization.ProtoReflect.Descriptor instead.
+func (*Utilization) Descriptor() ([]byte, []int) {
+	return file_clew_v1_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Utilization) GetNodeMemoryMb() int64 {
+	if x != nil {
+		return x.NodeMemoryMb
+	}
+	return 0
+}
+
+func (x *Utilization) GetNodeVirtualMemoryMb() int64 {
+	if x != nil {
+		return x.NodeVirtualMemoryMb
+	}
+	return 0
+}
+
+func (x *Utilization) GetNodeVcores() float64 {
+	if x != nil {
+		return x.NodeVcores
+	}
+	return 0
+}
+
+func (x *Utilization) GetContainersMemoryMb() int64 {
+	if x != nil {
+		return x.ContainersMemoryMb
+	}
+	return 0
+}
+
+func (x *Utilization) GetContainersVirtualMemoryMb() int64 {
+	if x != nil {
+		return x.ContainersVirtualMemoryMb
+	}
+	return 0
+}
+
+func (x *Utilization) GetContainersVcores() float64 {
+	if x != nil {
+		return x.ContainersVcores
+	}
+	return 0
+}
+
+func (x *Utilization) GetMachineMemoryMb() int64 {
+	if x != nil {
+		return x.MachineMemoryMb
+	}
+	return 0
+}
+
+func (x *Utilization) GetMachineCores() int32 {
+	if x != nil {
+		return x.MachineCores
+	}
+	return 0
+}
+
 var File_clew_v1_node_proto protoreflect.FileDescriptor
 
 const file_clew_v1_node_proto_rawDesc = "" +
@@ -462,7 +566,17 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"\x10host_timeouts_ms\x18\x05 \x03(\v2&.clew.v1.NodeLists.HostTimeoutsMsEntryR\x0ehostTimeoutsMs\x1aA\n" +
 	"\x13HostTimeoutsMsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01*\xc6\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xfa\x02\n" +
+	"\vUtilization\x12$\n" +
+	"\x0enode_memory_mb\x18\x01 \x01(\x03R\fnodeMemoryMb\x123\n" +
+	"\x16node_virtual_memory_mb\x18\x02 \x01(\x03R\x13nodeVirtualMemoryMb\x12\x1f\n" +
+	"\vnode_vcores\x18\x03 \x01(\x01R\n" +
+	"nodeVcores\x120\n" +
+	"\x14containers_memory_mb\x18\x04 \x01(\x03R\x12containersMemoryMb\x12?\n" +
+	"\x1ccontainers_virtual_memory_mb\x18\x05 \x01(\x03R\x19containersVirtualMemoryMb\x12+\n" +
+	"\x11containers_vcores\x18\x06 \x01(\x01R\x10containersVcores\x12*\n" +
+	"\x11machine_memory_mb\x18\a \x01(\x03R\x0fmachineMemoryMb\x12#\n" +
+	"\rmachine_cores\x18\b \x01(\x05R\fmachineCores*\xc6\x01\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_RUNNING\x10\x01\x12\x13\n" +
@@ -485,22 +599,23 @@ func file_clew_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_clew_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_clew_v1_node_proto_goTypes = []any{
-	(NodeState)(0),    // 0: clew.v1.NodeState
-	(*NodeSpec)(nil),  // 1: clew.v1.NodeSpec
-	(*Node)(nil),      // 2: clew.v1.Node
-	(*NodeLists)(nil), // 3: clew.v1.NodeLists
-	nil,               // 4: clew.v1.Node.CleanupsEntry
-	nil,               // 5: clew.v1.NodeLists.HostTimeoutsMsEntry
-	(*Resource)(nil),  // 6: clew.v1.Resource
+	(NodeState)(0),      // 0: clew.v1.NodeState
+	(*NodeSpec)(nil),    // 1: clew.v1.NodeSpec
+	(*Node)(nil),        // 2: clew.v1.Node
+	(*NodeLists)(nil),   // 3: clew.v1.NodeLists
+	(*Utilization)(nil), // 4: clew.v1.Utilization
+	nil,                 // 5: clew.v1.Node.CleanupsEntry
+	nil,                 // 6: clew.v1.NodeLists.HostTimeoutsMsEntry
+	(*Resource)(nil),    // 7: clew.v1.Resource
 }
 var file_clew_v1_node_proto_depIdxs = []int32{
-	6, // 0: clew.v1.NodeSpec.capacity:type_name -> clew.v1.Resource
+	7, // 0: clew.v1.NodeSpec.capacity:type_name -> clew.v1.Resource
 	1, // 1: clew.v1.Node.spec:type_name -> clew.v1.NodeSpec
 	0, // 2: clew.v1.Node.state:type_name -> clew.v1.NodeState
-	4, // 3: clew.v1.Node.cleanups:type_name -> clew.v1.Node.CleanupsEntry
-	5, // 4: clew.v1.NodeLists.host_timeouts_ms:type_name -> clew.v1.NodeLists.HostTimeoutsMsEntry
+	5, // 3: clew.v1.Node.cleanups:type_name -> clew.v1.Node.CleanupsEntry
+	6, // 4: clew.v1.NodeLists.host_timeouts_ms:type_name -> clew.v1.NodeLists.HostTimeoutsMsEntry
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -520,7 +635,7 @@ func file_clew_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_node_proto_rawDesc), len(file_clew_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -331,7 +331,9 @@ type HeartbeatRequest struct {
 	// The highest order that this process has taken since it last registered, or 0.
 	AfterOrder uint64 `protobuf:"varint,3,opt,name=after_order,json=afterOrder,proto3" json:"after_order,omitempty"`
 	// Why the node should be given no work, or empty if it is healthy. It is cut to 4 KiB.
-	Unhealthy     string `protobuf:"bytes,4,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	Unhealthy string `protobuf:"bytes,4,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	// The newest sample, if there is one.
+	Utilization   *Utilization `protobuf:"bytes,5,opt,name=utilization,proto3" json:"utilization,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +394,13 @@ func (x *HeartbeatRequest) GetUnhealthy() string {
 		return x.Unhealthy
 	}
 	return ""
+}
+
+func (x *HeartbeatRequest) GetUtilization() *Utilization {
+	if x != nil {
+		return x.Utilization
+	}
+	return nil
 }
 
 type HeartbeatResponse struct {
@@ -1294,13 +1303,14 @@ const file_clew_v1_node_tracker_proto_rawDesc = "" +
 	"expires_ms\x18\x03 \x01(\x03R\texpiresMs\x1a.\n" +
 	"\x05Clean\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationIdB\x06\n" +
-	"\x04body\"\x8c\x01\n" +
+	"\x04body\"\xc4\x01\n" +
 	"\x10HeartbeatRequest\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x1f\n" +
 	"\vafter_order\x18\x03 \x01(\x04R\n" +
 	"afterOrder\x12\x1c\n" +
-	"\tunhealthy\x18\x04 \x01(\tR\tunhealthy\"^\n" +
+	"\tunhealthy\x18\x04 \x01(\tR\tunhealthy\x126\n" +
+	"\vutilization\x18\x05 \x01(\v2\x14.clew.v1.UtilizationR\vutilization\"^\n" +
 	"\x11HeartbeatResponse\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.clew.v1.OrderR\x06orders\x12!\n" +
 	"\fheartbeat_ms\x18\x02 \x01(\x03R\vheartbeatMs\"\xd1\x05\n" +
@@ -1386,39 +1396,41 @@ var file_clew_v1_node_tracker_proto_goTypes = []any{
 	(*Transition_Cleaned)(nil),        // 16: clew.v1.Transition.Cleaned
 	(*Transition_LogsKept)(nil),       // 17: clew.v1.Transition.LogsKept
 	(*NodeSpec)(nil),                  // 18: clew.v1.NodeSpec
-	(*LaunchSpec)(nil),                // 19: clew.v1.LaunchSpec
-	(*Stop)(nil),                      // 20: clew.v1.Stop
-	(*Exit)(nil),                      // 21: clew.v1.Exit
+	(*Utilization)(nil),               // 19: clew.v1.Utilization
+	(*LaunchSpec)(nil),                // 20: clew.v1.LaunchSpec
+	(*Stop)(nil),                      // 21: clew.v1.Stop
+	(*Exit)(nil),                      // 22: clew.v1.Exit
 }
 var file_clew_v1_node_tracker_proto_depIdxs = []int32{
 	18, // 0: clew.v1.RegisterNodeRequest.spec:type_name -> clew.v1.NodeSpec
 	10, // 1: clew.v1.Order.launch:type_name -> clew.v1.Order.Launch
 	11, // 2: clew.v1.Order.halt:type_name -> clew.v1.Order.Halt
 	12, // 3: clew.v1.Order.clean:type_name -> clew.v1.Order.Clean
-	2,  // 4: clew.v1.HeartbeatResponse.orders:type_name -> clew.v1.Order
-	13, // 5: clew.v1.Transition.localizing:type_name -> clew.v1.Transition.Localizing
-	14, // 6: clew.v1.Transition.running:type_name -> clew.v1.Transition.Running
-	15, // 7: clew.v1.Transition.ended:type_name -> clew.v1.Transition.Ended
-	16, // 8: clew.v1.Transition.cleaned:type_name -> clew.v1.Transition.Cleaned
-	17, // 9: clew.v1.Transition.logs_kept:type_name -> clew.v1.Transition.LogsKept
-	5,  // 10: clew.v1.ReportTransitionsRequest.transitions:type_name -> clew.v1.Transition
-	5,  // 11: clew.v1.UnregisterNodeRequest.transitions:type_name -> clew.v1.Transition
-	19, // 12: clew.v1.Order.Launch.spec:type_name -> clew.v1.LaunchSpec
-	20, // 13: clew.v1.Order.Halt.stop:type_name -> clew.v1.Stop
-	21, // 14: clew.v1.Transition.Ended.exit:type_name -> clew.v1.Exit
-	0,  // 15: clew.v1.NodeTrackerService.RegisterNode:input_type -> clew.v1.RegisterNodeRequest
-	3,  // 16: clew.v1.NodeTrackerService.Heartbeat:input_type -> clew.v1.HeartbeatRequest
-	6,  // 17: clew.v1.NodeTrackerService.ReportTransitions:input_type -> clew.v1.ReportTransitionsRequest
-	8,  // 18: clew.v1.NodeTrackerService.UnregisterNode:input_type -> clew.v1.UnregisterNodeRequest
-	1,  // 19: clew.v1.NodeTrackerService.RegisterNode:output_type -> clew.v1.RegisterNodeResponse
-	4,  // 20: clew.v1.NodeTrackerService.Heartbeat:output_type -> clew.v1.HeartbeatResponse
-	7,  // 21: clew.v1.NodeTrackerService.ReportTransitions:output_type -> clew.v1.ReportTransitionsResponse
-	9,  // 22: clew.v1.NodeTrackerService.UnregisterNode:output_type -> clew.v1.UnregisterNodeResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	19, // 4: clew.v1.HeartbeatRequest.utilization:type_name -> clew.v1.Utilization
+	2,  // 5: clew.v1.HeartbeatResponse.orders:type_name -> clew.v1.Order
+	13, // 6: clew.v1.Transition.localizing:type_name -> clew.v1.Transition.Localizing
+	14, // 7: clew.v1.Transition.running:type_name -> clew.v1.Transition.Running
+	15, // 8: clew.v1.Transition.ended:type_name -> clew.v1.Transition.Ended
+	16, // 9: clew.v1.Transition.cleaned:type_name -> clew.v1.Transition.Cleaned
+	17, // 10: clew.v1.Transition.logs_kept:type_name -> clew.v1.Transition.LogsKept
+	5,  // 11: clew.v1.ReportTransitionsRequest.transitions:type_name -> clew.v1.Transition
+	5,  // 12: clew.v1.UnregisterNodeRequest.transitions:type_name -> clew.v1.Transition
+	20, // 13: clew.v1.Order.Launch.spec:type_name -> clew.v1.LaunchSpec
+	21, // 14: clew.v1.Order.Halt.stop:type_name -> clew.v1.Stop
+	22, // 15: clew.v1.Transition.Ended.exit:type_name -> clew.v1.Exit
+	0,  // 16: clew.v1.NodeTrackerService.RegisterNode:input_type -> clew.v1.RegisterNodeRequest
+	3,  // 17: clew.v1.NodeTrackerService.Heartbeat:input_type -> clew.v1.HeartbeatRequest
+	6,  // 18: clew.v1.NodeTrackerService.ReportTransitions:input_type -> clew.v1.ReportTransitionsRequest
+	8,  // 19: clew.v1.NodeTrackerService.UnregisterNode:input_type -> clew.v1.UnregisterNodeRequest
+	1,  // 20: clew.v1.NodeTrackerService.RegisterNode:output_type -> clew.v1.RegisterNodeResponse
+	4,  // 21: clew.v1.NodeTrackerService.Heartbeat:output_type -> clew.v1.HeartbeatResponse
+	7,  // 22: clew.v1.NodeTrackerService.ReportTransitions:output_type -> clew.v1.ReportTransitionsResponse
+	9,  // 23: clew.v1.NodeTrackerService.UnregisterNode:output_type -> clew.v1.UnregisterNodeResponse
+	20, // [20:24] is the sub-list for method output_type
+	16, // [16:20] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_node_tracker_proto_init() }

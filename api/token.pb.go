@@ -109,7 +109,9 @@ type Claims struct {
 	// The policy counts memory alone, so the node must too.
 	MemoryOnly bool `protobuf:"varint,8,opt,name=memory_only,json=memoryOnly,proto3" json:"memory_only,omitempty"`
 	// The container's TRACEPARENT.
-	Traceparent   string `protobuf:"bytes,9,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,9,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// What an administrator has set the node's resources to. The node checks the launch against it, not its own.
+	NodeCapacity  *Resource `protobuf:"bytes,40,opt,name=node_capacity,json=nodeCapacity,proto3" json:"node_capacity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,11 +223,18 @@ func (x *Claims) GetTraceparent() string {
 	return ""
 }
 
+func (x *Claims) GetNodeCapacity() *Resource {
+	if x != nil {
+		return x.NodeCapacity
+	}
+	return nil
+}
+
 var File_clew_v1_token_proto protoreflect.FileDescriptor
 
 const file_clew_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/token.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\xd8\x02\n" +
+	"\x13clew/v1/token.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\x90\x03\n" +
 	"\x06Claims\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.TokenKindR\x04kind\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x1d\n" +
@@ -241,7 +250,8 @@ const file_clew_v1_token_proto_rawDesc = "" +
 	"generation\x12\x1f\n" +
 	"\vmemory_only\x18\b \x01(\bR\n" +
 	"memoryOnly\x12 \n" +
-	"\vtraceparent\x18\t \x01(\tR\vtraceparent*\xd5\x01\n" +
+	"\vtraceparent\x18\t \x01(\tR\vtraceparent\x126\n" +
+	"\rnode_capacity\x18( \x01(\v2\x11.clew.v1.ResourceR\fnodeCapacity*\xd5\x01\n" +
 	"\tTokenKind\x12\x1a\n" +
 	"\x16TOKEN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fTOKEN_KIND_USER\x10\x01\x12\x13\n" +
@@ -274,11 +284,12 @@ var file_clew_v1_token_proto_goTypes = []any{
 var file_clew_v1_token_proto_depIdxs = []int32{
 	0, // 0: clew.v1.Claims.kind:type_name -> clew.v1.TokenKind
 	2, // 1: clew.v1.Claims.resource:type_name -> clew.v1.Resource
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 2: clew.v1.Claims.node_capacity:type_name -> clew.v1.Resource
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_token_proto_init() }
