@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Signal int32
+
+const (
+	Signal_SIGNAL_UNSPECIFIED Signal = 0
+	// QUIT, on which a JVM prints its threads and goes on.
+	Signal_SIGNAL_THREAD_DUMP Signal = 1
+	// TERM, with no KILL to follow.
+	Signal_SIGNAL_GRACEFUL Signal = 2
+	// KILL.
+	Signal_SIGNAL_FORCEFUL Signal = 3
+)
+
+// Enum value maps for Signal.
+var (
+	Signal_name = map[int32]string{
+		0: "SIGNAL_UNSPECIFIED",
+		1: "SIGNAL_THREAD_DUMP",
+		2: "SIGNAL_GRACEFUL",
+		3: "SIGNAL_FORCEFUL",
+	}
+	Signal_value = map[string]int32{
+		"SIGNAL_UNSPECIFIED": 0,
+		"SIGNAL_THREAD_DUMP": 1,
+		"SIGNAL_GRACEFUL":    2,
+		"SIGNAL_FORCEFUL":    3,
+	}
+)
+
+func (x Signal) Enum() *Signal {
+	p := new(Signal)
+	*p = x
+	return p
+}
+
+func (x Signal) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Signal) Descriptor() protoreflect.EnumDescriptor {
+	return file_clew_v1_container_manager_proto_enumTypes[0].Descriptor()
+}
+
+func (Signal) Type() protoreflect.EnumType {
+	return &file_clew_v1_container_manager_proto_enumTypes[0]
+}
+
+func (x Signal) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Signal.Descriptor instead.
+func (Signal) EnumDescriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{0}
+}
+
 type ContainerFailure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
@@ -121,9 +176,11 @@ func (x *StartContainersRequest) GetStarts() []*StartContainersRequest_Start {
 type StartContainersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The launches that were refused. Their master should release them.
-	Failures      []*ContainerFailure `protobuf:"bytes,1,rep,name=failures,proto3" json:"failures,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failures []*ContainerFailure `protobuf:"bytes,1,rep,name=failures,proto3" json:"failures,omitempty"`
+	// What each of the node's services tells its clients, by its name.
+	ServiceMetaData map[string][]byte `protobuf:"bytes,2,rep,name=service_meta_data,json=serviceMetaData,proto3" json:"service_meta_data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StartContainersResponse) Reset() {
@@ -159,6 +216,13 @@ func (*StartContainersResponse) Descriptor() ([]byte, []int) {
 func (x *StartContainersResponse) GetFailures() []*ContainerFailure {
 	if x != nil {
 		return x.Failures
+	}
+	return nil
+}
+
+func (x *StartContainersResponse) GetServiceMetaData() map[string][]byte {
+	if x != nil {
+		return x.ServiceMetaData
 	}
 	return nil
 }
@@ -471,6 +535,243 @@ func (x *ReadLogResponse) GetNextOffset() int64 {
 	return 0
 }
 
+type ListLogsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLogsRequest) Reset() {
+	*x = ListLogsRequest{}
+	mi := &file_clew_v1_container_manager_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLogsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLogsRequest) ProtoMessage() {}
+
+func (x *ListLogsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_container_manager_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLogsRequest.ProtoReflect.Descriptor instead.
+func (*ListLogsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListLogsRequest) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+type LogFile struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	ModifiedMs    int64                  `protobuf:"varint,3,opt,name=modified_ms,json=modifiedMs,proto3" json:"modified_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogFile) Reset() {
+	*x = LogFile{}
+	mi := &file_clew_v1_container_manager_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogFile) ProtoMessage() {}
+
+func (x *LogFile) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_container_manager_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogFile.ProtoReflect.Descriptor instead.
+func (*LogFile) Descriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LogFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LogFile) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *LogFile) GetModifiedMs() int64 {
+	if x != nil {
+		return x.ModifiedMs
+	}
+	return 0
+}
+
+type ListLogsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name, and at most 10,000.
+	Files         []*LogFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLogsResponse) Reset() {
+	*x = ListLogsResponse{}
+	mi := &file_clew_v1_container_manager_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLogsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLogsResponse) ProtoMessage() {}
+
+func (x *ListLogsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_container_manager_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLogsResponse.ProtoReflect.Descriptor instead.
+func (*ListLogsResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListLogsResponse) GetFiles() []*LogFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type SignalContainerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	Signal        Signal                 `protobuf:"varint,2,opt,name=signal,proto3,enum=clew.v1.Signal" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignalContainerRequest) Reset() {
+	*x = SignalContainerRequest{}
+	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignalContainerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignalContainerRequest) ProtoMessage() {}
+
+func (x *SignalContainerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignalContainerRequest.ProtoReflect.Descriptor instead.
+func (*SignalContainerRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SignalContainerRequest) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+func (x *SignalContainerRequest) GetSignal() Signal {
+	if x != nil {
+		return x.Signal
+	}
+	return Signal_SIGNAL_UNSPECIFIED
+}
+
+type SignalContainerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignalContainerResponse) Reset() {
+	*x = SignalContainerResponse{}
+	mi := &file_clew_v1_container_manager_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignalContainerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignalContainerResponse) ProtoMessage() {}
+
+func (x *SignalContainerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_container_manager_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignalContainerResponse.ProtoReflect.Descriptor instead.
+func (*SignalContainerResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{13}
+}
+
 type StartContainersRequest_Start struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
@@ -485,7 +786,7 @@ type StartContainersRequest_Start struct {
 
 func (x *StartContainersRequest_Start) Reset() {
 	*x = StartContainersRequest_Start{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[9]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +798,7 @@ func (x *StartContainersRequest_Start) String() string {
 func (*StartContainersRequest_Start) ProtoMessage() {}
 
 func (x *StartContainersRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[9]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +853,7 @@ type GetContainerStatusesResponse_Status struct {
 
 func (x *GetContainerStatusesResponse_Status) Reset() {
 	*x = GetContainerStatusesResponse_Status{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[10]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +865,7 @@ func (x *GetContainerStatusesResponse_Status) String() string {
 func (*GetContainerStatusesResponse_Status) ProtoMessage() {}
 
 func (x *GetContainerStatusesResponse_Status) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[10]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,9 +916,13 @@ const file_clew_v1_container_manager_proto_rawDesc = "" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12'\n" +
 	"\x04spec\x18\x03 \x01(\v2\x13.clew.v1.LaunchSpecR\x04spec\x12\x12\n" +
-	"\x04task\x18\x04 \x01(\tR\x04task\"P\n" +
+	"\x04task\x18\x04 \x01(\tR\x04task\"\xf7\x01\n" +
 	"\x17StartContainersResponse\x125\n" +
-	"\bfailures\x18\x01 \x03(\v2\x19.clew.v1.ContainerFailureR\bfailures\"<\n" +
+	"\bfailures\x18\x01 \x03(\v2\x19.clew.v1.ContainerFailureR\bfailures\x12a\n" +
+	"\x11service_meta_data\x18\x02 \x03(\v25.clew.v1.StartContainersResponse.ServiceMetaDataEntryR\x0fserviceMetaData\x1aB\n" +
+	"\x14ServiceMetaDataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"<\n" +
 	"\x15StopContainersRequest\x12#\n" +
 	"\rcontainer_ids\x18\x01 \x03(\tR\fcontainerIds\"O\n" +
 	"\x16StopContainersResponse\x125\n" +
@@ -639,12 +944,33 @@ const file_clew_v1_container_manager_proto_rawDesc = "" +
 	"\x0fReadLogResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
 	"\vnext_offset\x18\x02 \x01(\x03R\n" +
-	"nextOffset2\xe7\x02\n" +
+	"nextOffset\"4\n" +
+	"\x0fListLogsRequest\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"]\n" +
+	"\aLogFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12\x1f\n" +
+	"\vmodified_ms\x18\x03 \x01(\x03R\n" +
+	"modifiedMs\":\n" +
+	"\x10ListLogsResponse\x12&\n" +
+	"\x05files\x18\x01 \x03(\v2\x10.clew.v1.LogFileR\x05files\"d\n" +
+	"\x16SignalContainerRequest\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12'\n" +
+	"\x06signal\x18\x02 \x01(\x0e2\x0f.clew.v1.SignalR\x06signal\"\x19\n" +
+	"\x17SignalContainerResponse*b\n" +
+	"\x06Signal\x12\x16\n" +
+	"\x12SIGNAL_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12SIGNAL_THREAD_DUMP\x10\x01\x12\x13\n" +
+	"\x0fSIGNAL_GRACEFUL\x10\x02\x12\x13\n" +
+	"\x0fSIGNAL_FORCEFUL\x10\x032\xfe\x03\n" +
 	"\x17ContainerManagerService\x12T\n" +
 	"\x0fStartContainers\x12\x1f.clew.v1.StartContainersRequest\x1a .clew.v1.StartContainersResponse\x12Q\n" +
 	"\x0eStopContainers\x12\x1e.clew.v1.StopContainersRequest\x1a\x1f.clew.v1.StopContainersResponse\x12c\n" +
 	"\x14GetContainerStatuses\x12$.clew.v1.GetContainerStatusesRequest\x1a%.clew.v1.GetContainerStatusesResponse\x12>\n" +
-	"\aReadLog\x12\x17.clew.v1.ReadLogRequest\x1a\x18.clew.v1.ReadLogResponse0\x01B#Z!github.com/clew/clew/apib\x06proto3"
+	"\aReadLog\x12\x17.clew.v1.ReadLogRequest\x1a\x18.clew.v1.ReadLogResponse0\x01\x12?\n" +
+	"\bListLogs\x12\x18.clew.v1.ListLogsRequest\x1a\x19.clew.v1.ListLogsResponse\x12T\n" +
+	"\x0fSignalContainer\x12\x1f.clew.v1.SignalContainerRequest\x1a .clew.v1.SignalContainerResponseB#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_container_manager_proto_rawDescOnce sync.Once
@@ -658,47 +984,62 @@ func file_clew_v1_container_manager_proto_rawDescGZIP() []byte {
 	return file_clew_v1_container_manager_proto_rawDescData
 }
 
-var file_clew_v1_container_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_clew_v1_container_manager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_clew_v1_container_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_clew_v1_container_manager_proto_goTypes = []any{
-	(*ContainerFailure)(nil),                    // 0: clew.v1.ContainerFailure
-	(*StartContainersRequest)(nil),              // 1: clew.v1.StartContainersRequest
-	(*StartContainersResponse)(nil),             // 2: clew.v1.StartContainersResponse
-	(*StopContainersRequest)(nil),               // 3: clew.v1.StopContainersRequest
-	(*StopContainersResponse)(nil),              // 4: clew.v1.StopContainersResponse
-	(*GetContainerStatusesRequest)(nil),         // 5: clew.v1.GetContainerStatusesRequest
-	(*GetContainerStatusesResponse)(nil),        // 6: clew.v1.GetContainerStatusesResponse
-	(*ReadLogRequest)(nil),                      // 7: clew.v1.ReadLogRequest
-	(*ReadLogResponse)(nil),                     // 8: clew.v1.ReadLogResponse
-	(*StartContainersRequest_Start)(nil),        // 9: clew.v1.StartContainersRequest.Start
-	(*GetContainerStatusesResponse_Status)(nil), // 10: clew.v1.GetContainerStatusesResponse.Status
-	(*Error)(nil),                               // 11: clew.v1.Error
-	(*LaunchSpec)(nil),                          // 12: clew.v1.LaunchSpec
-	(ContainerState)(0),                         // 13: clew.v1.ContainerState
-	(*Exit)(nil),                                // 14: clew.v1.Exit
+	(Signal)(0),                                 // 0: clew.v1.Signal
+	(*ContainerFailure)(nil),                    // 1: clew.v1.ContainerFailure
+	(*StartContainersRequest)(nil),              // 2: clew.v1.StartContainersRequest
+	(*StartContainersResponse)(nil),             // 3: clew.v1.StartContainersResponse
+	(*StopContainersRequest)(nil),               // 4: clew.v1.StopContainersRequest
+	(*StopContainersResponse)(nil),              // 5: clew.v1.StopContainersResponse
+	(*GetContainerStatusesRequest)(nil),         // 6: clew.v1.GetContainerStatusesRequest
+	(*GetContainerStatusesResponse)(nil),        // 7: clew.v1.GetContainerStatusesResponse
+	(*ReadLogRequest)(nil),                      // 8: clew.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),                     // 9: clew.v1.ReadLogResponse
+	(*ListLogsRequest)(nil),                     // 10: clew.v1.ListLogsRequest
+	(*LogFile)(nil),                             // 11: clew.v1.LogFile
+	(*ListLogsResponse)(nil),                    // 12: clew.v1.ListLogsResponse
+	(*SignalContainerRequest)(nil),              // 13: clew.v1.SignalContainerRequest
+	(*SignalContainerResponse)(nil),             // 14: clew.v1.SignalContainerResponse
+	(*StartContainersRequest_Start)(nil),        // 15: clew.v1.StartContainersRequest.Start
+	nil,                                         // 16: clew.v1.StartContainersResponse.ServiceMetaDataEntry
+	(*GetContainerStatusesResponse_Status)(nil), // 17: clew.v1.GetContainerStatusesResponse.Status
+	(*Error)(nil),                               // 18: clew.v1.Error
+	(*LaunchSpec)(nil),                          // 19: clew.v1.LaunchSpec
+	(ContainerState)(0),                         // 20: clew.v1.ContainerState
+	(*Exit)(nil),                                // 21: clew.v1.Exit
 }
 var file_clew_v1_container_manager_proto_depIdxs = []int32{
-	11, // 0: clew.v1.ContainerFailure.error:type_name -> clew.v1.Error
-	9,  // 1: clew.v1.StartContainersRequest.starts:type_name -> clew.v1.StartContainersRequest.Start
-	0,  // 2: clew.v1.StartContainersResponse.failures:type_name -> clew.v1.ContainerFailure
-	0,  // 3: clew.v1.StopContainersResponse.failures:type_name -> clew.v1.ContainerFailure
-	10, // 4: clew.v1.GetContainerStatusesResponse.statuses:type_name -> clew.v1.GetContainerStatusesResponse.Status
-	0,  // 5: clew.v1.GetContainerStatusesResponse.failures:type_name -> clew.v1.ContainerFailure
-	12, // 6: clew.v1.StartContainersRequest.Start.spec:type_name -> clew.v1.LaunchSpec
-	13, // 7: clew.v1.GetContainerStatusesResponse.Status.state:type_name -> clew.v1.ContainerState
-	14, // 8: clew.v1.GetContainerStatusesResponse.Status.exit:type_name -> clew.v1.Exit
-	1,  // 9: clew.v1.ContainerManagerService.StartContainers:input_type -> clew.v1.StartContainersRequest
-	3,  // 10: clew.v1.ContainerManagerService.StopContainers:input_type -> clew.v1.StopContainersRequest
-	5,  // 11: clew.v1.ContainerManagerService.GetContainerStatuses:input_type -> clew.v1.GetContainerStatusesRequest
-	7,  // 12: clew.v1.ContainerManagerService.ReadLog:input_type -> clew.v1.ReadLogRequest
-	2,  // 13: clew.v1.ContainerManagerService.StartContainers:output_type -> clew.v1.StartContainersResponse
-	4,  // 14: clew.v1.ContainerManagerService.StopContainers:output_type -> clew.v1.StopContainersResponse
-	6,  // 15: clew.v1.ContainerManagerService.GetContainerStatuses:output_type -> clew.v1.GetContainerStatusesResponse
-	8,  // 16: clew.v1.ContainerManagerService.ReadLog:output_type -> clew.v1.ReadLogResponse
-	13, // [13:17] is the sub-list for method output_type
-	9,  // [9:13] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	18, // 0: clew.v1.ContainerFailure.error:type_name -> clew.v1.Error
+	15, // 1: clew.v1.StartContainersRequest.starts:type_name -> clew.v1.StartContainersRequest.Start
+	1,  // 2: clew.v1.StartContainersResponse.failures:type_name -> clew.v1.ContainerFailure
+	16, // 3: clew.v1.StartContainersResponse.service_meta_data:type_name -> clew.v1.StartContainersResponse.ServiceMetaDataEntry
+	1,  // 4: clew.v1.StopContainersResponse.failures:type_name -> clew.v1.ContainerFailure
+	17, // 5: clew.v1.GetContainerStatusesResponse.statuses:type_name -> clew.v1.GetContainerStatusesResponse.Status
+	1,  // 6: clew.v1.GetContainerStatusesResponse.failures:type_name -> clew.v1.ContainerFailure
+	11, // 7: clew.v1.ListLogsResponse.files:type_name -> clew.v1.LogFile
+	0,  // 8: clew.v1.SignalContainerRequest.signal:type_name -> clew.v1.Signal
+	19, // 9: clew.v1.StartContainersRequest.Start.spec:type_name -> clew.v1.LaunchSpec
+	20, // 10: clew.v1.GetContainerStatusesResponse.Status.state:type_name -> clew.v1.ContainerState
+	21, // 11: clew.v1.GetContainerStatusesResponse.Status.exit:type_name -> clew.v1.Exit
+	2,  // 12: clew.v1.ContainerManagerService.StartContainers:input_type -> clew.v1.StartContainersRequest
+	4,  // 13: clew.v1.ContainerManagerService.StopContainers:input_type -> clew.v1.StopContainersRequest
+	6,  // 14: clew.v1.ContainerManagerService.GetContainerStatuses:input_type -> clew.v1.GetContainerStatusesRequest
+	8,  // 15: clew.v1.ContainerManagerService.ReadLog:input_type -> clew.v1.ReadLogRequest
+	10, // 16: clew.v1.ContainerManagerService.ListLogs:input_type -> clew.v1.ListLogsRequest
+	13, // 17: clew.v1.ContainerManagerService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
+	3,  // 18: clew.v1.ContainerManagerService.StartContainers:output_type -> clew.v1.StartContainersResponse
+	5,  // 19: clew.v1.ContainerManagerService.StopContainers:output_type -> clew.v1.StopContainersResponse
+	7,  // 20: clew.v1.ContainerManagerService.GetContainerStatuses:output_type -> clew.v1.GetContainerStatusesResponse
+	9,  // 21: clew.v1.ContainerManagerService.ReadLog:output_type -> clew.v1.ReadLogResponse
+	12, // 22: clew.v1.ContainerManagerService.ListLogs:output_type -> clew.v1.ListLogsResponse
+	14, // 23: clew.v1.ContainerManagerService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_container_manager_proto_init() }
@@ -714,13 +1055,14 @@ func file_clew_v1_container_manager_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_container_manager_proto_rawDesc), len(file_clew_v1_container_manager_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   11,
+			NumEnums:      1,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_clew_v1_container_manager_proto_goTypes,
 		DependencyIndexes: file_clew_v1_container_manager_proto_depIdxs,
+		EnumInfos:         file_clew_v1_container_manager_proto_enumTypes,
 		MessageInfos:      file_clew_v1_container_manager_proto_msgTypes,
 	}.Build()
 	File_clew_v1_container_manager_proto = out.File

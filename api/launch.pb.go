@@ -29,6 +29,9 @@ const (
 	FileType_FILE_TYPE_FILE        FileType = 1
 	// Unpacked, by the ending of source_name, into a folder.
 	FileType_FILE_TYPE_ARCHIVE FileType = 2
+	// A jar becomes a folder that holds the jar itself and its entries that match pattern. Any other
+	// archive is unpacked whole.
+	FileType_FILE_TYPE_PATTERN FileType = 3
 )
 
 // Enum value maps for FileType.
@@ -37,11 +40,13 @@ var (
 		0: "FILE_TYPE_UNSPECIFIED",
 		1: "FILE_TYPE_FILE",
 		2: "FILE_TYPE_ARCHIVE",
+		3: "FILE_TYPE_PATTERN",
 	}
 	FileType_value = map[string]int32{
 		"FILE_TYPE_UNSPECIFIED": 0,
 		"FILE_TYPE_FILE":        1,
 		"FILE_TYPE_ARCHIVE":     2,
+		"FILE_TYPE_PATTERN":     3,
 	}
 )
 
@@ -235,15 +240,20 @@ type File struct {
 	// The path in the working folder.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// "upload:SHA256", which a node fetches with GET /files/SHA256 from a manager, or a file://,
-	// http://, https:// or s3:// URL. Its user, password and query are secret. An s3:// URL is fetched
-	// with the AWS_* variables of the launch's environment.
+	// http://, https://, s3:// or hdfs:// URL. Its user, password and query are secret. An s3:// URL is
+	// fetched with the AWS_* variables of the launch's environment. A bare path is one in the node's
+	// fs.defaultFS.
 	Url        string   `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	Type       FileType `protobuf:"varint,3,opt,name=type,proto3,enum=clew.v1.FileType" json:"type,omitempty"`
 	Executable bool     `protobuf:"varint,4,opt,name=executable,proto3" json:"executable,omitempty"`
 	// The source's own base name, if it is not that of name.
-	SourceName    string     `protobuf:"bytes,5,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
-	SizeBytes     int64      `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
-	Visibility    Visibility `protobuf:"varint,7,opt,name=visibility,proto3,enum=clew.v1.Visibility" json:"visibility,omitempty"`
+	SourceName string     `protobuf:"bytes,5,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
+	SizeBytes  int64      `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Visibility Visibility `protobuf:"varint,7,opt,name=visibility,proto3,enum=clew.v1.Visibility" json:"visibility,omitempty"`
+	// For FILE_TYPE_PATTERN: a regular expression that an entry's whole name must match. Empty matches all.
+	Pattern string `protobuf:"bytes,8,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	// Unless it is 0, a source in a folder or in HDFS must have been last modified at this time.
+	ModifiedMs    int64 `protobuf:"varint,9,opt,name=modified_ms,json=modifiedMs,proto3" json:"modified_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +335,20 @@ func (x *File) GetVisibility() Visibility {
 		return x.Visibility
 	}
 	return Visibility_VISIBILITY_UNSPECIFIED
+}
+
+func (x *File) GetPattern() string {
+	if x != nil {
+		return x.Pattern
+	}
+	return ""
+}
+
+func (x *File) GetModifiedMs() int64 {
+	if x != nil {
+		return x.ModifiedMs
+	}
+	return 0
 }
 
 // SealedLaunch is a LaunchSpec as the log holds it.
@@ -410,7 +434,7 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10ServiceDataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xe8\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xa3\x02\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12%\n" +
@@ -424,15 +448,19 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"size_bytes\x18\x06 \x01(\x03R\tsizeBytes\x123\n" +
 	"\n" +
 	"visibility\x18\a \x01(\x0e2\x13.clew.v1.VisibilityR\n" +
-	"visibility\"h\n" +
+	"visibility\x12\x18\n" +
+	"\apattern\x18\b \x01(\tR\apattern\x12\x1f\n" +
+	"\vmodified_ms\x18\t \x01(\x03R\n" +
+	"modifiedMs\"h\n" +
 	"\fSealedLaunch\x12'\n" +
 	"\x04open\x18\x01 \x01(\v2\x13.clew.v1.LaunchSpecR\x04open\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x18\n" +
-	"\asecrets\x18\x03 \x01(\fR\asecrets*P\n" +
+	"\asecrets\x18\x03 \x01(\fR\asecrets*g\n" +
 	"\bFileType\x12\x19\n" +
 	"\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFILE_TYPE_FILE\x10\x01\x12\x15\n" +
-	"\x11FILE_TYPE_ARCHIVE\x10\x02*s\n" +
+	"\x11FILE_TYPE_ARCHIVE\x10\x02\x12\x15\n" +
+	"\x11FILE_TYPE_PATTERN\x10\x03*s\n" +
 	"\n" +
 	"Visibility\x12\x1a\n" +
 	"\x16VISIBILITY_UNSPECIFIED\x10\x00\x12\x1a\n" +

@@ -62,8 +62,9 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	}
 
 	c := newContainer(request.id, r)
-	c.need, c.size, c.generation = need, request.grant.GetResource(), request.grant.GetGeneration()
+	c.need, c.generation = need, request.grant.GetGeneration()
 	n.add(c)
+	n.keepServiceData(c.app, request.spec.GetServiceData())
 	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Unhurried: true, Transition: encode(&api.Transition{
 		Body: &api.Transition_Localizing_{Localizing: &api.Transition_Localizing{ContainerId: c.id.String(), Task: text.Cut(request.task, maxTaskBytes)}},
 	})})
@@ -91,7 +92,7 @@ func (n *Node) admit(request *launchRequest) (r record, need cluster.Resources, 
 	request.grant = grant
 	r = record{User: grant.GetUser(), ExpiresMs: grant.GetExpiresMs(), Master: request.master != nil}
 	if r.Counted.value = grant.GetResource(); grant.GetMemoryOnly() {
-		r.Counted.value = &api.Resource{MemoryMb: grant.GetResource().GetMemoryMb()}
+		r.Granted.value, r.Counted.value = grant.GetResource(), &api.Resource{MemoryMb: grant.GetResource().GetMemoryMb()}
 	}
 	gpus := int64(len(n.options.GPUs)) // They are handed out even under a policy that does not count them.
 	if need, err = n.names.Vector(r.Counted.value); err != nil || !need.FitsIn(n.capacity) || gpus > 0 && grant.GetResource().GetNamed()[GPUResource] > gpus {
@@ -105,8 +106,8 @@ func (n *Node) admit(request *launchRequest) (r record, need cluster.Resources, 
 }
 
 func (n *Node) validate(spec *api.LaunchSpec) error {
-	for name := range spec.GetServiceData() {
-		return fmt.Errorf("the launch has data for the service %.100q, which this node does not run", name)
+	if err := n.checkServiceData(spec.GetServiceData()); err != nil {
+		return err
 	}
 	if err := n.launchSpec(spec).Validate(); err != nil {
 		return err

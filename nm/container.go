@@ -36,8 +36,7 @@ type container struct {
 	app       *application     // Nil if it is Unlaunched.
 	account   *account.Account // Who it runs as; nil for the node's own user. Set before its files are localized.
 	need      cluster.Resources
-	size      *api.Resource // As granted. Nil if an earlier node manager accepted it.
-	gpus      []int         // Held while it is forked.
+	gpus      []int // Held while it is forked.
 	phase     phase
 	accepted  *store.Commit // Nil if an earlier node manager accepted it.
 	cancel    context.CancelFunc
@@ -81,7 +80,7 @@ func (n *Node) dispatch() {
 			n.supervisor.Start(supervisor.Command{
 				ID: c.id.String(), Path: c.program.Path, Args: c.program.Args, Env: c.program.Env,
 				Dir: c.workDir(), LogDir: n.logDir(c.id), LogCapBytes: n.options.LogCapBytes,
-				Account: c.account, Limits: n.limitsOf(c.size), GPUs: c.gpus,
+				Account: c.account, Limits: n.limitsOf(c.size()), GPUs: c.gpus,
 			})
 		}
 		return c.phase != waiting

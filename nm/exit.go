@@ -2,12 +2,9 @@ package nm
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/nm/internal/logfile"
@@ -81,8 +78,12 @@ func (c *container) exitOf(status supervisor.Status, out output) *api.Exit {
 		exit = lostExit("its node's supervisor died while starting it")
 	case end.Lost:
 		exit = failure(api.ExitReason_EXIT_REASON_STATUS_LOST, "it outlived its node's supervisor, so its exit status is not known")
+	case end.Signal != 0 && c.Signaled != "":
+		exit = failure(api.ExitReason_EXIT_REASON_SIGNALED, "ended by %s after %s", signalName(end.Signal), c.Signaled)
+	case end.Code != 0 && c.Signaled != "":
+		exit = failure(api.ExitReason_EXIT_REASON_EXITED, "exited with code %d after %s", end.Code, c.Signaled)
 	case end.Signal != 0:
-		exit = failure(api.ExitReason_EXIT_REASON_SIGNALED, "ended by %s, which clew did not send", cmp.Or(unix.SignalName(end.Signal), end.Signal.String()))
+		exit = failure(api.ExitReason_EXIT_REASON_SIGNALED, "ended by %s, which clew did not send", signalName(end.Signal))
 	case end.Code != 0:
 		exit = failure(api.ExitReason_EXIT_REASON_EXITED, "exited with code %d", end.Code)
 	default:

@@ -33,9 +33,11 @@ const sharedName = "local"
 // application is the node's folder for one application. Node.mu guards it.
 type application struct {
 	id         cluster.AppID
+	user       string
 	dir        string
 	files      *localize.Application
-	containers int // Those whose working folders remain.
+	services   map[string][]byte // What its launches gave each service. The map is replaced, never changed.
+	containers int               // Those whose working folders remain.
 	closed     bool
 	removing   bool
 	report     bool // The manager waits to hear that it is gone.
@@ -44,12 +46,14 @@ type application struct {
 func (c *container) workDir() string { return filepath.Join(c.app.dir, c.id.String()) }
 
 // localDir is where the containers of an application share files.
-func (c *container) localDir() string {
-	if c.account == nil {
-		return c.app.dir
+func (a *application) localDir(as *account.Account) string {
+	if as == nil {
+		return a.dir
 	}
-	return filepath.Join(c.app.dir, sharedName)
+	return filepath.Join(a.dir, sharedName)
 }
+
+func (c *container) localDir() string { return c.app.localDir(c.account) }
 
 // makeFolders makes a container's working and log folders, which stay the node's until they are filled.
 func (n *Node) makeFolders(c *container) error {
@@ -83,11 +87,11 @@ func (n *Node) application(id cluster.AppID, user string) *application {
 	if rest, dotted := strings.CutPrefix(folder, "."); dotted {
 		folder = "%2E" + rest
 	}
-	return n.addApplication(id, filepath.Join(n.options.DataDir, usersName, folder, appsName, id.String()))
+	return n.addApplication(id, user, filepath.Join(n.options.DataDir, usersName, folder, appsName, id.String()))
 }
 
-func (n *Node) addApplication(id cluster.AppID, dir string) *application {
-	n.apps[id] = &application{id: id, dir: dir, files: n.cache.Application(id.String())}
+func (n *Node) addApplication(id cluster.AppID, user, dir string) *application {
+	n.apps[id] = &application{id: id, user: user, dir: dir, files: n.cache.Application(id.String())}
 	return n.apps[id]
 }
 
@@ -95,7 +99,8 @@ func (n *Node) findApplications() {
 	dirs, _ := fs.Glob(os.DirFS(n.options.DataDir), usersName+"/*/"+appsName+"/*")
 	for _, dir := range dirs {
 		if id, err := cluster.ParseAppID(filepath.Base(dir)); err == nil {
-			n.addApplication(id, filepath.Join(n.options.DataDir, dir))
+			user, _ := url.QueryUnescape(strings.Split(dir, "/")[1]) // The folder of no user does not unescape.
+			n.addApplication(id, user, filepath.Join(n.options.DataDir, dir))
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (o Options) offeredGPUs() ([]int, error) {
 // takeGPUs gives a container the lowest indices that no other holds, if there are enough. The
 // supervisor remembers them across a restart. The caller holds n.mu.
 func (n *Node) takeGPUs(c *container) bool {
-	wanted := int(c.size.GetNamed()[GPUResource])
+	wanted := int(c.size().GetNamed()[GPUResource])
 	if wanted == 0 || len(n.options.GPUs) == 0 {
 		return true
 	}

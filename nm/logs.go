@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+	"unicode/utf8"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
@@ -22,23 +23,50 @@ const (
 	maxFollowPause = 200 * time.Millisecond
 	// expiryInterval is the longest that logs outstay their retention.
 	expiryInterval = time.Hour
+	// maxListedLogs is far more files than any framework writes.
+	maxListedLogs = 10_000
 )
 
-// readLog sends one of a container's logs, piece by piece.
-func (n *Node) readLog(ctx context.Context, id cluster.ContainerID, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+// withLogs fails if the node has no logs of a container. It returns the container, or nil if that has ended.
+func (n *Node) withLogs(id cluster.ContainerID) (*container, error) {
 	n.mu.Lock()
 	c := n.containers[id]
 	known, err := n.lookUp(id)
 	closed := n.applicationClosed(id.Attempt.App)
 	n.mu.Unlock()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := os.Stat(n.logDir(id)); err != nil && (known == nil || closed && !known.Unlaunched) {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
 			"node %s has no logs of %s: it has not been launched there, or its application ended over %s ago", n.id, id, n.options.LogRetention)
 	}
+	return c, nil
+}
 
+func (n *Node) listLogs(id cluster.ContainerID) ([]*api.LogFile, error) {
+	if _, err := n.withLogs(id); err != nil {
+		return nil, err
+	}
+	found, err := logfile.List(n.logDir(id))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var files []*api.LogFile
+	for _, info := range found {
+		if utf8.ValidString(info.Name()) && len(files) < maxListedLogs { // No request could name any other.
+			files = append(files, &api.LogFile{Name: info.Name(), SizeBytes: info.Size(), ModifiedMs: info.ModTime().UnixMilli()})
+		}
+	}
+	return files, nil
+}
+
+// readLog sends one of a container's logs, piece by piece.
+func (n *Node) readLog(ctx context.Context, id cluster.ContainerID, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+	c, err := n.withLogs(id)
+	if err != nil {
+		return err
+	}
 	reader := logReader{dir: n.logDir(id), name: request.GetFile(), offset: request.GetOffset(), send: send}
 	following := request.GetFollow() && c != nil
 	for wait := minFollowPause; ; wait = min(2*wait, maxFollowPause) {

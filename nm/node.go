@@ -20,6 +20,7 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
+	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/nm/internal/cgroup"
@@ -42,7 +43,12 @@ type Node struct {
 	store     *store.Store
 	managers  *rpc.Peer
 	tracker   apiconnect.NodeTrackerServiceClient
+	asUsers   *rpc.Peer // The managers again, without the node's credentials.
 	server    *http.Server
+	mux       *rpc.Mux
+	port      *port
+	services  map[string]adapter.NodeService // Fixed before the node takes a launch.
+	started   time.Time
 	cache     *localize.Cache
 	web       *http.Transport // For files outside the cluster.
 	unkept    *unkept
@@ -99,6 +105,8 @@ func open(options Options) (*Node, error) {
 	n := &Node{
 		options:        options,
 		whitelist:      map[string]string{},
+		services:       map[string]adapter.NodeService{},
+		started:        time.Now(),
 		stopSession:    func() {},
 		wantSupervisor: make(chan struct{}, 1),
 		done:           make(chan struct{}),
@@ -120,6 +128,9 @@ func open(options Options) (*Node, error) {
 	if n.managers, err = rpc.NewPeer(options.Managers, rpc.Credentials{Token: options.Token, User: options.User}); err != nil {
 		return nil, fmt.Errorf("the list of managers: %w", err)
 	}
+	if n.asUsers, err = rpc.NewPeer(options.Managers, rpc.Credentials{}); err != nil {
+		return nil, err
+	}
 	n.tracker = rpc.Dial(n.managers, apiconnect.NewNodeTrackerServiceClient)
 	if n.options.DataDir, err = makeDataDir(options.DataDir); err != nil {
 		return nil, err
@@ -137,7 +148,8 @@ func open(options Options) (*Node, error) {
 		return nil, fmt.Errorf("cannot open %s: %w; correct that, or move the file aside to start as a new node", path, err)
 	}
 	n.openFiles()
-	n.server = rpc.NewServer(n.routes())
+	n.mux = n.routes()
+	n.server = rpc.NewServer(n.mux)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n, nil
 }
@@ -148,17 +160,22 @@ func (n *Node) start(ctx context.Context) error {
 			return err
 		}
 	}
-	port, err := n.listen()
+	socket, err := n.listen()
 	if err != nil {
 		return err
 	}
 	n.options.Logger = n.options.Logger.With("node", n.ID())
-	listener, err := n.secure(port)
+	n.port = newPort(socket)
+	for _, attach := range n.options.Adapters {
+		if err := attach(host{n}); err != nil {
+			return err
+		}
+	}
+	listener, err := n.secure(n.port.open(&n.tasks))
 	if err == nil {
 		err = n.startSupervising(ctx)
 	}
 	if err != nil {
-		_ = port.Close()
 		return err
 	}
 	n.tasks.Go(func() {
@@ -258,6 +275,9 @@ func (n *Node) close(cause error) {
 		n.mu.Unlock()
 		n.cancel()
 		_ = n.server.Close()
+		if n.port != nil {
+			n.port.close()
+		}
 		if client != nil {
 			client.Close()
 		}
@@ -266,6 +286,7 @@ func (n *Node) close(cause error) {
 		}
 		n.tasks.Wait()
 		n.managers.Close()
+		n.asUsers.Close()
 		if client != nil && idle {
 			client.AwaitExit()
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/nm/internal/supervisor"
 )
 
@@ -70,6 +71,9 @@ type Options struct {
 	LogsStayLocal bool
 	// CacheBytes is the size past which shared copies of files that are not in use are removed, by default 10 GiB.
 	CacheBytes int64
+
+	// Adapters are how clew's own command adds Hadoop's protocols and services to the node.
+	Adapters []adapter.NodeAdapter
 
 	// Executable is the program of a built-in launch. It defaults to this process's.
 	Executable string

@@ -2,6 +2,7 @@ package nm
 
 import (
 	"context"
+	"encoding/base64"
 	"maps"
 	"net"
 	"os"
@@ -74,6 +75,9 @@ func (n *Node) equip(c *container, request launchRequest) (launch.Program, error
 		"CONTAINER_ID": c.id.String(), "NM_HOST": host, "NM_PORT": port, "NM_HTTP_PORT": port,
 		"LOCAL_DIRS": c.localDir(), "LOCAL_USER_DIRS": filepath.Dir(filepath.Dir(c.app.dir)) + "/", "LOG_DIRS": site.LogDir,
 		"USER": request.grant.GetUser(), "LOGNAME": request.grant.GetUser(),
+	}
+	for name, service := range n.services {
+		site.Fixed["NM_AUX_SERVICE_"+name] = base64.StdEncoding.EncodeToString(service.MetaData)
 	}
 	n.hideGPUs(site.Fixed)
 	if traceparent := request.grant.GetTraceparent(); traceparent != "" {

@@ -1,6 +1,7 @@
 package nm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -16,9 +17,11 @@ type record struct {
 	User       string `json:",omitempty"`
 	Counted    stored[api.Resource, *api.Resource]
 	ExpiresMs  int64
-	Unlaunched bool `json:",omitempty"` // It ended before any launch was accepted.
-	Master     bool `json:",omitempty"`
-	Running    bool `json:",omitempty"` // That has been reported.
+	Unlaunched bool                                `json:",omitempty"` // It ended before any launch was accepted.
+	Master     bool                                `json:",omitempty"`
+	Running    bool                                `json:",omitempty"` // That has been reported.
+	Signaled   string                              `json:",omitempty"` // Who last sent it which signal.
+	Granted    stored[api.Resource, *api.Resource] // Nil if it is Counted, or an earlier release wrote the record.
 	Stop       stored[api.Stop, *api.Stop]
 	Exit       stored[api.Exit, *api.Exit]
 }
@@ -64,6 +67,8 @@ func (r *record) encode() []byte {
 	return encoded
 }
 
+func (r *record) size() *api.Resource { return cmp.Or(r.Granted.value, r.Counted.value) }
+
 func (r *record) state() api.ContainerState {
 	switch {
 	case r.Exit.value != nil:
@@ -77,6 +82,10 @@ func (r *record) state() api.ContainerState {
 }
 
 var errClosed = api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the node manager is stopping")
+
+func (n *Node) errUnknown(id cluster.ContainerID) error {
+	return api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND, "container %s was not launched on node %s, or ended long ago", id, n.id)
+}
 
 // lookUp returns a container's record, or nil if the node does not remember it. The caller holds n.mu.
 func (n *Node) lookUp(id cluster.ContainerID) (*record, error) {
@@ -97,6 +106,9 @@ func (n *Node) lookUp(id cluster.ContainerID) (*record, error) {
 // until the supervisor says otherwise.
 func (n *Node) restore() error {
 	n.findApplications()
+	if err := n.restoreServiceData(); err != nil {
+		return err
+	}
 	live, err := n.store.Live()
 	if err != nil {
 		return err
@@ -108,7 +120,7 @@ func (n *Node) restore() error {
 			err = json.Unmarshal(encoded, &r)
 		}
 		if err != nil {
-			return fmt.Errorf("%s in %s is damaged; move it aside to start as a new node: %w", storeName, n.options.DataDir, err)
+			return n.errDamaged(err)
 		}
 		c := newContainer(id, r)
 		if c.need, err = n.names.Vector(r.Counted.value); err != nil { // The node has stopped offering something.
@@ -118,4 +130,8 @@ func (n *Node) restore() error {
 		n.markForked(c)
 	}
 	return nil
+}
+
+func (n *Node) errDamaged(err error) error {
+	return fmt.Errorf("%s in %s is damaged; move it aside to start as a new node: %w", storeName, n.options.DataDir, err)
 }

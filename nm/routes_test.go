@@ -58,6 +58,13 @@ var nodeRoutes = map[string]nodeRoute{
 		_, err := r.readLog(&api.ReadLogRequest{ContainerId: start.GetContainerId(), File: "stdout"})
 		return err
 	}},
+	apiconnect.ContainerManagerServiceListLogsProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
+		_, err := r.client.ListLogs(r.t.Context(), connect.NewRequest(&api.ListLogsRequest{ContainerId: start.GetContainerId()}))
+		return err
+	}},
+	apiconnect.ContainerManagerServiceSignalContainerProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
+		return r.signal(start.GetContainerId(), api.Signal_SIGNAL_THREAD_DUMP)
+	}},
 }
 
 func TestEveryRouteOfTheNodeAnswersOnlyThoseWhoMayCallIt(t *testing.T) {

@@ -22,7 +22,7 @@ const (
 	maxStartBytes        = 4 << 20
 )
 
-func (n *Node) routes() http.Handler {
+func (n *Node) routes() *rpc.Mux {
 	mux := rpc.NewMux()
 	mux.Handle(apiconnect.NewContainerManagerServiceHandler(service{n}, rpc.HandlerOptions()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
@@ -106,7 +106,7 @@ func (s service) StartContainers(ctx context.Context, request *connect.Request[a
 	if size := proto.Size(request.Msg); size > maxStartBytes {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "the launches take %d bytes and the limit is %d; send fewer at once", size, maxStartBytes)
 	}
-	response := &api.StartContainersResponse{}
+	response := &api.StartContainersResponse{ServiceMetaData: s.serviceMetaData()}
 	var commits []*store.Commit
 	for _, start := range request.Msg.GetStarts() {
 		var commit *store.Commit
@@ -152,8 +152,7 @@ func (s service) eachContainer(header http.Header, ids []string, visit func(call
 		case err != nil:
 			failures = append(failures, failure(text, err))
 		case known == nil:
-			failures = append(failures, failure(text, api.Errorf(api.ErrorKind_ERROR_KIND_NOT_FOUND,
-				"container %s was not launched on node %s, or ended long ago", id, s.id)))
+			failures = append(failures, failure(text, s.errUnknown(id)))
 		default:
 			visit(caller, id, known)
 		}
@@ -189,13 +188,42 @@ func (s service) GetContainerStatuses(_ context.Context, request *connect.Reques
 }
 
 func (s service) ReadLog(ctx context.Context, request *connect.Request[api.ReadLogRequest], stream *connect.ServerStream[api.ReadLogResponse]) error {
-	caller, err := s.authenticate(request.Header(), 1)
-	if err != nil {
-		return err
-	}
-	id, err := caller.reach(request.Msg.GetContainerId())
+	_, id, err := s.one(request.Header(), request.Msg.GetContainerId())
 	if err != nil {
 		return err
 	}
 	return s.readLog(ctx, id, request.Msg, stream.Send)
+}
+
+func (s service) ListLogs(_ context.Context, request *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	_, id, err := s.one(request.Header(), request.Msg.GetContainerId())
+	if err != nil {
+		return nil, err
+	}
+	files, err := s.listLogs(id)
+	if err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&api.ListLogsResponse{Files: files}), nil
+}
+
+func (s service) SignalContainer(_ context.Context, request *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	by, id, err := s.one(request.Header(), request.Msg.GetContainerId())
+	if err == nil {
+		err = s.signal(id, request.Msg.GetSignal(), by)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&api.SignalContainerResponse{}), nil
+}
+
+// one authenticates a call about one container.
+func (s service) one(header http.Header, text string) (caller, cluster.ContainerID, error) {
+	by, err := s.authenticate(header, 1)
+	if err != nil {
+		return by, cluster.ContainerID{}, err
+	}
+	id, err := by.reach(text)
+	return by, id, err
 }

@@ -45,6 +45,12 @@ const (
 	// ContainerManagerServiceReadLogProcedure is the fully-qualified name of the
 	// ContainerManagerService's ReadLog RPC.
 	ContainerManagerServiceReadLogProcedure = "/clew.v1.ContainerManagerService/ReadLog"
+	// ContainerManagerServiceListLogsProcedure is the fully-qualified name of the
+	// ContainerManagerService's ListLogs RPC.
+	ContainerManagerServiceListLogsProcedure = "/clew.v1.ContainerManagerService/ListLogs"
+	// ContainerManagerServiceSignalContainerProcedure is the fully-qualified name of the
+	// ContainerManagerService's SignalContainer RPC.
+	ContainerManagerServiceSignalContainerProcedure = "/clew.v1.ContainerManagerService/SignalContainer"
 )
 
 // ContainerManagerServiceClient is a client for the clew.v1.ContainerManagerService service.
@@ -57,6 +63,10 @@ type ContainerManagerServiceClient interface {
 	StopContainers(context.Context, *connect.Request[api.StopContainersRequest]) (*connect.Response[api.StopContainersResponse], error)
 	GetContainerStatuses(context.Context, *connect.Request[api.GetContainerStatusesRequest]) (*connect.Response[api.GetContainerStatusesResponse], error)
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest]) (*connect.ServerStreamForClient[api.ReadLogResponse], error)
+	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
+	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
+	// answers CONFLICT for one that has not started.
+	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 }
 
 // NewContainerManagerServiceClient constructs a client for the clew.v1.ContainerManagerService
@@ -94,6 +104,18 @@ func NewContainerManagerServiceClient(httpClient connect.HTTPClient, baseURL str
 			connect.WithSchema(containerManagerServiceMethods.ByName("ReadLog")),
 			connect.WithClientOptions(opts...),
 		),
+		listLogs: connect.NewClient[api.ListLogsRequest, api.ListLogsResponse](
+			httpClient,
+			baseURL+ContainerManagerServiceListLogsProcedure,
+			connect.WithSchema(containerManagerServiceMethods.ByName("ListLogs")),
+			connect.WithClientOptions(opts...),
+		),
+		signalContainer: connect.NewClient[api.SignalContainerRequest, api.SignalContainerResponse](
+			httpClient,
+			baseURL+ContainerManagerServiceSignalContainerProcedure,
+			connect.WithSchema(containerManagerServiceMethods.ByName("SignalContainer")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -103,6 +125,8 @@ type containerManagerServiceClient struct {
 	stopContainers       *connect.Client[api.StopContainersRequest, api.StopContainersResponse]
 	getContainerStatuses *connect.Client[api.GetContainerStatusesRequest, api.GetContainerStatusesResponse]
 	readLog              *connect.Client[api.ReadLogRequest, api.ReadLogResponse]
+	listLogs             *connect.Client[api.ListLogsRequest, api.ListLogsResponse]
+	signalContainer      *connect.Client[api.SignalContainerRequest, api.SignalContainerResponse]
 }
 
 // StartContainers calls clew.v1.ContainerManagerService.StartContainers.
@@ -125,6 +149,16 @@ func (c *containerManagerServiceClient) ReadLog(ctx context.Context, req *connec
 	return c.readLog.CallServerStream(ctx, req)
 }
 
+// ListLogs calls clew.v1.ContainerManagerService.ListLogs.
+func (c *containerManagerServiceClient) ListLogs(ctx context.Context, req *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	return c.listLogs.CallUnary(ctx, req)
+}
+
+// SignalContainer calls clew.v1.ContainerManagerService.SignalContainer.
+func (c *containerManagerServiceClient) SignalContainer(ctx context.Context, req *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	return c.signalContainer.CallUnary(ctx, req)
+}
+
 // ContainerManagerServiceHandler is an implementation of the clew.v1.ContainerManagerService
 // service.
 type ContainerManagerServiceHandler interface {
@@ -136,6 +170,10 @@ type ContainerManagerServiceHandler interface {
 	StopContainers(context.Context, *connect.Request[api.StopContainersRequest]) (*connect.Response[api.StopContainersResponse], error)
 	GetContainerStatuses(context.Context, *connect.Request[api.GetContainerStatusesRequest]) (*connect.Response[api.GetContainerStatusesResponse], error)
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest], *connect.ServerStream[api.ReadLogResponse]) error
+	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
+	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
+	// answers CONFLICT for one that has not started.
+	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 }
 
 // NewContainerManagerServiceHandler builds an HTTP handler from the service implementation. It
@@ -169,6 +207,18 @@ func NewContainerManagerServiceHandler(svc ContainerManagerServiceHandler, opts 
 		connect.WithSchema(containerManagerServiceMethods.ByName("ReadLog")),
 		connect.WithHandlerOptions(opts...),
 	)
+	containerManagerServiceListLogsHandler := connect.NewUnaryHandler(
+		ContainerManagerServiceListLogsProcedure,
+		svc.ListLogs,
+		connect.WithSchema(containerManagerServiceMethods.ByName("ListLogs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	containerManagerServiceSignalContainerHandler := connect.NewUnaryHandler(
+		ContainerManagerServiceSignalContainerProcedure,
+		svc.SignalContainer,
+		connect.WithSchema(containerManagerServiceMethods.ByName("SignalContainer")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/clew.v1.ContainerManagerService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ContainerManagerServiceStartContainersProcedure:
@@ -179,6 +229,10 @@ func NewContainerManagerServiceHandler(svc ContainerManagerServiceHandler, opts 
 			containerManagerServiceGetContainerStatusesHandler.ServeHTTP(w, r)
 		case ContainerManagerServiceReadLogProcedure:
 			containerManagerServiceReadLogHandler.ServeHTTP(w, r)
+		case ContainerManagerServiceListLogsProcedure:
+			containerManagerServiceListLogsHandler.ServeHTTP(w, r)
+		case ContainerManagerServiceSignalContainerProcedure:
+			containerManagerServiceSignalContainerHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -202,4 +256,12 @@ func (UnimplementedContainerManagerServiceHandler) GetContainerStatuses(context.
 
 func (UnimplementedContainerManagerServiceHandler) ReadLog(context.Context, *connect.Request[api.ReadLogRequest], *connect.ServerStream[api.ReadLogResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.ReadLog is not implemented"))
+}
+
+func (UnimplementedContainerManagerServiceHandler) ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.ListLogs is not implemented"))
+}
+
+func (UnimplementedContainerManagerServiceHandler) SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.SignalContainer is not implemented"))
 }

@@ -93,7 +93,7 @@ func (f *nodeFlags) options(files config.Node, sharers int) (nm.Options, error) 
 		capacity.MemoryMb = max(1, total*offeredPercent/100/int64(max(1, sharers)))
 	}
 	options := nm.Options{
-		Capacity: capacity, Label: files.Label, Version: version.String(),
+		Capacity: capacity, Label: files.Label, Version: version.String(), Adapters: nodeAdapters(files),
 		EnvWhitelist: files.EnvWhitelist, KillGrace: files.KillGrace, LogCapBytes: files.LogCapBytes, LogRetention: files.LogRetention,
 		Disk: nm.DiskCheck(files.Disk),
 		Limits: nm.Limits{

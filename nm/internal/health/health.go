@@ -25,6 +25,7 @@ type Monitor struct {
 
 	mu      sync.Mutex
 	faults  []string
+	checked time.Time
 	waiting int             // Checks that have not answered once.
 	current context.Context // Ends when faults change.
 	expire  context.CancelFunc
@@ -63,6 +64,7 @@ func (m *Monitor) Run(ctx context.Context) {
 func (m *Monitor) note(check int, fault string, first bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.checked = time.Now()
 	if m.faults[check] != fault {
 		m.faults[check] = fault
 		m.expire()
@@ -92,4 +94,11 @@ func (m *Monitor) Report() (string, context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.report(), m.current
+}
+
+// Checked returns when a check last answered.
+func (m *Monitor) Checked() time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.checked
 }

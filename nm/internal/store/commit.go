@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"time"
 
@@ -22,8 +23,10 @@ const (
 
 // Change is written atomically. Its record and its transition are each optional.
 type Change struct {
-	ID     string // Of a container, or of an application that has closed.
+	ID     string // Of a container, or of an application.
 	Record []byte
+	// Open marks the record as that of an application which has not closed.
+	Open bool
 	// KeepUntil marks the record as ended. It is dropped after that time.
 	KeepUntil time.Time
 
@@ -178,10 +181,12 @@ func putRecord(tx *bolt.Tx, change Change) error {
 	id := []byte(change.ID)
 	if len(id) == 0 {
 		return nil
+	} else if change.Open {
+		return tx.Bucket(openBucket).Put(id, change.Record)
 	} else if change.KeepUntil.IsZero() {
 		return tx.Bucket(liveBucket).Put(id, change.Record)
 	}
-	if err := tx.Bucket(liveBucket).Delete(id); err != nil {
+	if err := errors.Join(tx.Bucket(liveBucket).Delete(id), tx.Bucket(openBucket).Delete(id)); err != nil {
 		return err
 	}
 	expiry := binary.BigEndian.AppendUint64(nil, uint64(change.KeepUntil.UnixMilli()))

@@ -32,6 +32,7 @@ var (
 	liveBucket   = []byte("live")   // Id to record.
 	endedBucket  = []byte("ended")  // Id to record.
 	expiryBucket = []byte("expiry") // Time and id, for each key of ended.
+	openBucket   = []byte("open")   // Application's id to its record, until it closes.
 	identityKey  = []byte("identity")
 )
 
@@ -98,7 +99,7 @@ func Open(path string, logger *slog.Logger) (s *Store, err error) {
 }
 
 func (s *Store) load(tx *bolt.Tx) error {
-	for _, name := range [][]byte{metaBucket, outboxBucket, liveBucket, endedBucket, expiryBucket} {
+	for _, name := range [][]byte{metaBucket, outboxBucket, liveBucket, endedBucket, expiryBucket, openBucket} {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 			return err
 		}
@@ -161,10 +162,15 @@ func (s *Store) SetIdentity(identity Identity) error {
 }
 
 // Live returns the committed record of each container that has not ended.
-func (s *Store) Live() (map[string][]byte, error) {
+func (s *Store) Live() (map[string][]byte, error) { return s.all(liveBucket) }
+
+// OpenApplications returns the committed record of each application that has one and has not closed.
+func (s *Store) OpenApplications() (map[string][]byte, error) { return s.all(openBucket) }
+
+func (s *Store) all(bucket []byte) (map[string][]byte, error) {
 	records := map[string][]byte{}
 	return records, s.db.View(func(tx *bolt.Tx) error {
-		return tx.Bucket(liveBucket).ForEach(func(id, record []byte) error {
+		return tx.Bucket(bucket).ForEach(func(id, record []byte) error {
 			records[string(id)] = slices.Clone(record)
 			return nil
 		})

@@ -26,6 +26,7 @@ const (
 type Client struct {
 	Pid      int  // The supervisor's.
 	Isolates bool // It obeys a command's account and limits.
+	Signals  bool // It obeys Signal.
 	conn     net.Conn
 	decoder  *gob.Decoder
 	requests *sender[request]
@@ -155,7 +156,7 @@ func greet(ctx context.Context, conn net.Conn) (*Client, []Status, error) {
 		_ = conn.Close()
 		return nil, nil, err
 	}
-	c.Pid, c.Isolates = h.Pid, h.Isolates
+	c.Pid, c.Isolates, c.Signals = h.Pid, h.Isolates, h.Signals
 	go c.requests.run(gob.NewEncoder(conn))
 	return c, h.Containers, nil
 }
@@ -166,6 +167,11 @@ func (c *Client) Start(command Command) { c.requests.send(request{Start: &comman
 // Stop sends TERM to a container's processes, and KILL to those left after grace.
 func (c *Client) Stop(id string, grace time.Duration) {
 	c.requests.send(request{Stop: &stopRequest{ID: id, Grace: grace}})
+}
+
+// Signal sends a signal to each of a container's processes, once.
+func (c *Client) Signal(id string, signal syscall.Signal) {
+	c.requests.send(request{Signal: &signalRequest{ID: id, Signal: signal}})
 }
 
 // Forget drops an ended container. Record its exit durably first.

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"log"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,9 +18,10 @@ type container struct {
 	adopted   bool // Forked by an earlier supervisor, so not a descendant of this one.
 	rootEnded bool
 	termSent  bool
-	killAt    time.Time      // Set once it is ending.
-	members   map[int]uint64 // Start ticks by pid, as of the last sweep.
-	outcome   Exit           // Becomes Exit when the last process is gone.
+	killAt    time.Time        // Set once it is ending.
+	members   map[int]uint64   // Start ticks by pid, as of the last sweep.
+	outcome   Exit             // Becomes Exit when the last process is gone.
+	signals   []syscall.Signal // For the next sweep to send.
 	capFailed bool
 	meter     meter
 	throttle  throttle
@@ -28,6 +30,9 @@ type container struct {
 
 // ending reports whether the container's processes are to be ended.
 func (c *container) ending() bool { return c.rootEnded || c.Stopped || c.Exceeded }
+
+// signaling reports whether the next sweep sends something to the container's processes.
+func (c *container) signaling() bool { return c.ending() || len(c.signals) > 0 }
 
 func (s *server) start(command *Command) {
 	if s.containers[command.ID] != nil {
@@ -69,6 +74,12 @@ func (s *server) stop(id string, grace time.Duration) {
 	c.Stopped, c.Grace, c.killAt = true, grace, time.Now().Add(grace)
 	s.journal.save(&c.record, s.containers)
 	s.sweepDue = true
+}
+
+func (s *server) signal(id string, signal syscall.Signal) {
+	if c := s.containers[id]; c != nil && c.Exit == nil && !slices.Contains(c.signals, signal) {
+		c.signals, s.sweepDue = append(c.signals, signal), true
+	}
 }
 
 // reap collects every child that has ended.

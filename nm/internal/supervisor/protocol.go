@@ -91,12 +91,14 @@ type hello struct {
 	Pid        int
 	Containers []Status
 	Isolates   bool // An earlier release's supervisor drops a command's account and limits.
+	Signals    bool // An earlier release's supervisor drops a request for a signal.
 }
 
 // request carries one of its fields.
 type request struct {
 	Start  *Command
 	Stop   *stopRequest
+	Signal *signalRequest
 	Forget string
 	Ping   bool // Answered by a Status with no ID.
 }
@@ -104,6 +106,11 @@ type request struct {
 type stopRequest struct {
 	ID    string
 	Grace time.Duration
+}
+
+type signalRequest struct {
+	ID     string
+	Signal syscall.Signal
 }
 
 // sender writes messages in order without making its caller wait for the peer,

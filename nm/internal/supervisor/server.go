@@ -136,7 +136,7 @@ func (s *server) attach(conn net.Conn, requests chan<- peerRequest) {
 	s.detach()
 	p := &peer{conn: conn, updates: newSender[Status]()}
 	s.manager = p
-	greeting := hello{Version: formatVersion, Pid: os.Getpid(), Isolates: true}
+	greeting := hello{Version: formatVersion, Pid: os.Getpid(), Isolates: true, Signals: true}
 	for _, c := range s.containers {
 		greeting.Containers = append(greeting.Containers, c.Status)
 	}
@@ -173,6 +173,8 @@ func (s *server) handle(r peerRequest) {
 		s.start(r.Start)
 	case r.Stop != nil:
 		s.stop(r.Stop.ID, r.Stop.Grace)
+	case r.Signal != nil:
+		s.signal(r.Signal.ID, r.Signal.Signal)
 	case r.Ping:
 		r.from.updates.send(Status{})
 	case r.Forget != "":

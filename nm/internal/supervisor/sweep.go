@@ -44,6 +44,12 @@ func (s *server) sweepContainer(c *container, tree []process, now time.Time) {
 	for _, p := range tree {
 		c.members[p.pid] = p.startTicks
 	}
+	for _, signal := range c.signals {
+		for _, p := range tree {
+			p.signal(signal)
+		}
+	}
+	c.signals = nil
 	// A sample that is nearly due is taken now, so that all come to share one sweep.
 	if !c.ending() && c.Group.IsZero() && c.meter.due.Sub(now) <= c.Limits.SampleEvery/2 {
 		s.sampleTree(c, tree, now)
@@ -126,7 +132,7 @@ func (s *server) traceTrees(all []process) map[*container][]process {
 
 	adopted := map[string]*container{}
 	for _, c := range s.containers {
-		if c.adopted && c.Exit == nil && (c.ending() || c.Group.IsZero()) {
+		if c.adopted && c.Exit == nil && (c.signaling() || c.Group.IsZero()) {
 			adopted[c.Mark] = c
 		}
 	}
@@ -144,12 +150,12 @@ func (s *server) traceTrees(all []process) map[*container][]process {
 	return trees
 }
 
-// groupMembers returns, by pid, the processes in the cgroups of the containers that are ending. It is
+// groupMembers returns, by pid, the processes in the cgroups of the containers that get a signal. It is
 // called after the listing, so a pid that is in both is a member or a process that has gone.
 func (s *server) groupMembers() map[int]*container {
 	members := map[int]*container{}
 	for _, c := range s.containers {
-		if c.Exit == nil && c.ending() && !c.Group.IsZero() {
+		if c.Exit == nil && c.signaling() && !c.Group.IsZero() {
 			for _, pid := range c.Group.Processes() {
 				members[pid] = c
 			}
