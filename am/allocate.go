@@ -39,11 +39,11 @@ type outbox struct {
 	acknowledged uint64
 	// due is when the next call is made, or zero if none is needed.
 	due    time.Time
-	sooner signal
+	sooner bell
 }
 
 func newOutbox() outbox {
-	return outbox{asks: unsentAsks{}, blacklist: map[string]bool{}, sooner: newSignal()}
+	return outbox{asks: unsentAsks{}, blacklist: map[string]bool{}, sooner: newBell()}
 }
 
 func (o *outbox) sendWithin(linger time.Duration) {
@@ -68,13 +68,10 @@ func (m *Master) Report(transition *api.TaskTransition) {
 }
 
 // SetProgress sets the share of the work that is done, from 0 to 1.
-func (m *Master) SetProgress(share float64) {
-	if !(share > 0) { // NaN too.
-		share = 0
-	}
+func (m *Master) SetProgress(done float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if progress := float32(min(share, 1)); progress != m.outbox.progress {
+	if progress := share(done); progress != m.outbox.progress {
 		m.outbox.progress = progress
 		m.outbox.sendWithin(idleLinger)
 	}
@@ -89,8 +86,12 @@ func (m *Master) Unblacklist(place string) { m.setBlacklisted(place, false) }
 func (m *Master) setBlacklisted(place string, listed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.outbox.blacklist[validText(place)] = listed
-	m.outbox.sendWithin(0)
+	m.outbox.setBlacklisted(place, listed)
+}
+
+func (o *outbox) setBlacklisted(place string, listed bool) {
+	o.blacklist[validText(place)] = listed
+	o.sendWithin(0)
 }
 
 // speak makes one Allocate at a time, each with all that gathered during the last.

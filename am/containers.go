@@ -20,6 +20,8 @@ type container struct {
 	// over is set once it is released or has ended. Nothing more is said to its node.
 	over      bool
 	launchErr error
+	// report is the newest of its task's that Next has not returned.
+	report *api.TaskReport
 }
 
 func (c *container) id() string { return c.grant.GetContainerId() }
@@ -37,7 +39,7 @@ func (c *container) endedBy(completion *api.Completion) Ended {
 // has LaunchErr. A container that the manager has warned of preemption by then is released instead.
 // Launch does nothing to a container that is launched, released or ended.
 func (m *Master) Launch(containerID, task string, spec *api.LaunchSpec) {
-	start := &api.StartContainersRequest_Start{ContainerId: containerID, Task: text.Cut(task, maxTaskBytes), Spec: spec}
+	start := &api.StartContainersRequest_Start{ContainerId: containerID, Task: text.Cut(task, maxTaskBytes), Spec: m.port.withVariables(spec)}
 	encoded, err := proto.Marshal(start)
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 	"github.com/clew/clew/internal/rpc"
 )
 
-// Event is a Granted, an Ended or a Preemption. Later releases may add kinds: ignore those that you
-// do not know.
+// Event is a Granted, an Ended, a Preemption, a Progress or a Posted. Later releases may add kinds:
+// ignore those that you do not know.
 type Event interface{ event() }
 
 // Granted is a container that the master must Launch or Release before the grant expires.
@@ -39,6 +39,11 @@ func (e Ended) Succeeded() bool {
 // failed was preempted, lost, stopped, never launched or ended unseen.
 func (e Ended) Failed() bool { return cluster.Failed(e.Exit) }
 
+// NeverRan reports whether its node refused the launch, or could not get its files or its program.
+func (e Ended) NeverRan() bool {
+	return e.LaunchErr != nil || e.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED
+}
+
 // Preemption warns that a container will be killed, or takes the warning back.
 type Preemption struct {
 	ContainerID string
@@ -46,6 +51,28 @@ type Preemption struct {
 	Cancelled   bool
 }
 
+// Progress is the newest report of a running task. Its last comes before its container's Ended.
+type Progress struct {
+	ContainerID string
+	Task        string
+	Report      *api.TaskReport
+}
+
+// Posted carries a value from Post.
+type Posted struct {
+	Value any
+}
+
+// Post makes Next return a value. It lets timers and handlers hand work to the master's one loop.
+func (m *Master) Post(value any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inbox.posted = append(m.inbox.posted, Posted{Value: value})
+	m.inbox.arrived.raise()
+}
+
+func (Progress) event()   {}
+func (Posted) event()     {}
 func (Granted) event()    {}
 func (Ended) event()      {}
 func (Preemption) event() {}
@@ -55,9 +82,12 @@ func (Preemption) event() {}
 type inbox struct {
 	notices  []*api.Notice
 	refusals []*AskError
+	posted   []Posted
+	// reported holds the containers that have a report, the longest waiting first.
+	reported []*container
 	// received and delivered are the newest notice that has arrived, and that Next has passed.
 	received, delivered uint64
-	arrived             signal
+	arrived             bell
 }
 
 // Next waits for an event. The master may go on after an *AskError or an error of ctx. Any other
@@ -87,7 +117,7 @@ func (m *Master) take() (Event, error) {
 	defer m.mu.Unlock()
 	in := &m.inbox
 	defer func() {
-		if len(in.notices)+len(in.refusals) > 0 {
+		if len(in.notices)+len(in.refusals)+len(in.posted)+len(in.reported) > 0 {
 			in.arrived.raise() // For another goroutine that waits in Next.
 		}
 	}()
@@ -98,10 +128,24 @@ func (m *Master) take() (Event, error) {
 	}
 	for len(in.notices) > 0 {
 		notice := in.notices[0]
+		if c := m.containers[notice.GetEnded().GetContainerId()]; c != nil && c.report != nil {
+			return c.takeReport(), nil
+		}
 		in.notices[0], in.notices, in.delivered = nil, in.notices[1:], notice.GetNumber()
 		m.outbox.sendWithin(idleLinger)
 		if event := m.deliver(notice); event != nil {
 			return event, nil
+		}
+	}
+	if len(in.posted) > 0 {
+		posted := in.posted[0]
+		in.posted[0], in.posted = Posted{}, in.posted[1:]
+		return posted, nil
+	}
+	for len(in.reported) > 0 {
+		c := in.reported[0]
+		if in.reported[0], in.reported = nil, in.reported[1:]; c.report != nil {
+			return c.takeReport(), nil
 		}
 	}
 	return nil, nil
@@ -117,7 +161,9 @@ func (m *Master) deliver(notice *api.Notice) Event {
 	case *api.Notice_Ended:
 		if c := m.containers[body.Ended.GetContainerId()]; c != nil {
 			delete(m.containers, c.id())
-			return c.endedBy(body.Ended)
+			ended := c.endedBy(body.Ended)
+			m.avoided.note(ended)
+			return ended
 		}
 	case *api.Notice_Preemption:
 		if warning := body.Preemption; m.containers[warning.GetContainerId()] != nil {

@@ -11,9 +11,11 @@
 package am
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -48,8 +50,17 @@ type Options struct {
 	Host        string
 	Port        int
 	TrackingURL string
+	// Serve makes the master listen for its tasks' reports and its clients' questions, on Host and Port.
+	// Those default to its node's host, or loopback, and a free port. TrackingURL defaults to Page.
+	Serve bool
+	// Handler gets the requests under /api/ and under a Connect service's path, such as /acme.v1.Jobs/.
+	// Page gets all others, and by default shows the status. Both need Serve, see only callers with a
+	// pass, and learn who calls from CallerOf.
+	Handler, Page http.Handler
 	// NodePatience is how long a launch or a stop waits for a silent node. 0 means 15 seconds.
 	NodePatience time.Duration
+	// FirstPause is how long Avoid first keeps off a host. 0 means 250 ms.
+	FirstPause time.Duration
 }
 
 // Master is one attempt's conversation with the manager and with the nodes.
@@ -58,6 +69,8 @@ type Master struct {
 	peer         *rpc.Peer
 	service      apiconnect.MasterServiceClient
 	registration *api.RegisterMasterResponse
+	port         *port // Nil without Options.Serve.
+	saves        saves
 
 	// life ends, with its cause, when the attempt does or the master is closed.
 	life    context.Context
@@ -71,6 +84,8 @@ type Master struct {
 	outbox     outbox
 	containers map[string]*container // Until Next has returned their end.
 	nodes      map[string]*node      // By URL.
+	status     *api.MasterStatus
+	avoided    avoided
 }
 
 // Register announces the master. It waits for a manager for as long as ctx allows; ctx governs this
@@ -84,9 +99,15 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	if err != nil {
 		return nil, err
 	}
+	var port *port
+	if options.Serve {
+		if port, err = openPort(&options); err != nil {
+			return nil, err
+		}
+	}
 	m := &Master{
-		options: options, peer: peer, service: rpc.Dial(peer, apiconnect.NewMasterServiceClient),
-		inbox: inbox{arrived: newSignal()}, outbox: newOutbox(),
+		options: options, port: port, peer: peer, service: rpc.Dial(peer, apiconnect.NewMasterServiceClient),
+		inbox: inbox{arrived: newBell()}, outbox: newOutbox(),
 		containers: map[string]*container{}, nodes: map[string]*node{},
 	}
 	m.registration, err = rpc.Call(ctx, callTimeout, rpc.Forever, m.service.RegisterMaster, &api.RegisterMasterRequest{
@@ -94,12 +115,20 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	})
 	if err != nil {
 		peer.Close()
+		port.close()
 		return nil, fmt.Errorf("registering the master: %w", err)
 	}
 	for _, grant := range m.registration.GetInherited() {
 		m.containers[grant.GetContainerId()] = &container{grant: grant, task: grant.GetTask(), claimed: true, sent: true}
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
+	m.saves.revision = m.registration.GetSavedRevision()
+	if port != nil {
+		if err := m.startServing(); err != nil {
+			m.Close()
+			return nil, err
+		}
+	}
 	m.workers.Go(func() { m.end(m.listen()) })
 	m.workers.Go(func() { m.end(m.speak()) })
 	return m, nil
@@ -120,14 +149,12 @@ func (o Options) complete() (Options, error) {
 		return o, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "a master needs CLEW_RM and CLEW_MASTER_TOKEN_FILE, which its node sets; "+
 			"submit it as an application, or submit an unmanaged one and give the master that token")
 	}
-	if o.NodePatience == 0 {
-		o.NodePatience = defaultNodePatience
-	}
+	o.NodePatience, o.FirstPause = cmp.Or(o.NodePatience, defaultNodePatience), cmp.Or(o.FirstPause, defaultFirstPause)
 	return o, nil
 }
 
 // Registration returns the attempt's id, its queue, the largest container that it may ask for, and
-// the containers that it inherits. The caller must not change it.
+// the containers and the saved state that it inherits. The caller must not change it.
 func (m *Master) Registration() *api.RegisterMasterResponse { return m.registration }
 
 // Finish ends the application with a status, and closes the master. The manager stops the containers
@@ -155,6 +182,7 @@ func (m *Master) Close() {
 	m.mu.Lock()
 	m.end(ErrClosed) // Under the lock, so that no node's worker starts after it.
 	m.mu.Unlock()
+	m.port.close()
 	m.workers.Wait()
 	m.peer.Close()
 	m.mu.Lock()
@@ -164,12 +192,12 @@ func (m *Master) Close() {
 	}
 }
 
-// signal wakes one waiter, now or when it next waits.
-type signal chan struct{}
+// bell wakes one waiter, now or when it next waits.
+type bell chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newBell() bell { return make(bell, 1) }
 
-func (s signal) raise() {
+func (s bell) raise() {
 	select {
 	case s <- struct{}{}:
 	default:

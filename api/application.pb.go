@@ -1669,7 +1669,8 @@ type LiveApplication struct {
 	Session *Session  `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
 	Demands []*Demand `protobuf:"bytes,4,rep,name=demands,proto3" json:"demands,omitempty"`
 	// The nodes that may have a folder for it, sorted.
-	NodeIds       []string `protobuf:"bytes,5,rep,name=node_ids,json=nodeIds,proto3" json:"node_ids,omitempty"`
+	NodeIds       []string    `protobuf:"bytes,5,rep,name=node_ids,json=nodeIds,proto3" json:"node_ids,omitempty"`
+	Saved         *SavedState `protobuf:"bytes,20,opt,name=saved,proto3" json:"saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1735,6 +1736,13 @@ func (x *LiveApplication) GetDemands() []*Demand {
 func (x *LiveApplication) GetNodeIds() []string {
 	if x != nil {
 		return x.NodeIds
+	}
+	return nil
+}
+
+func (x *LiveApplication) GetSaved() *SavedState {
+	if x != nil {
+		return x.Saved
 	}
 	return nil
 }
@@ -2009,13 +2017,14 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"\rlast_allocate\x18\x03 \x01(\x04R\flastAllocate\x12'\n" +
 	"\x0freplied_through\x18\x04 \x01(\x04R\x0erepliedThrough\x120\n" +
 	"\x14last_task_transition\x18\x05 \x01(\x04R\x12lastTaskTransition\x12\x1c\n" +
-	"\tblacklist\x18\x06 \x03(\tR\tblacklist\"\xea\x01\n" +
+	"\tblacklist\x18\x06 \x03(\tR\tblacklist\"\x95\x02\n" +
 	"\x0fLiveApplication\x126\n" +
 	"\vapplication\x18\x01 \x01(\v2\x14.clew.v1.ApplicationR\vapplication\x12-\n" +
 	"\x06launch\x18\x02 \x01(\v2\x15.clew.v1.SealedLaunchR\x06launch\x12*\n" +
 	"\asession\x18\x03 \x01(\v2\x10.clew.v1.SessionR\asession\x12)\n" +
 	"\ademands\x18\x04 \x03(\v2\x0f.clew.v1.DemandR\ademands\x12\x19\n" +
-	"\bnode_ids\x18\x05 \x03(\tR\anodeIds*\xd0\x01\n" +
+	"\bnode_ids\x18\x05 \x03(\tR\anodeIds\x12)\n" +
+	"\x05saved\x18\x14 \x01(\v2\x13.clew.v1.SavedStateR\x05saved*\xd0\x01\n" +
 	"\x10ApplicationState\x12!\n" +
 	"\x1dAPPLICATION_STATE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aAPPLICATION_STATE_ACCEPTED\x10\x01\x12\x1d\n" +
@@ -2090,6 +2099,7 @@ var file_clew_v1_application_proto_goTypes = []any{
 	(*Container)(nil),        // 26: clew.v1.Container
 	(*DemandKey)(nil),        // 27: clew.v1.DemandKey
 	(*SealedLaunch)(nil),     // 28: clew.v1.SealedLaunch
+	(*SavedState)(nil),       // 29: clew.v1.SavedState
 }
 var file_clew_v1_application_proto_depIdxs = []int32{
 	20, // 0: clew.v1.Submission.master_resource:type_name -> clew.v1.Resource
@@ -2124,12 +2134,13 @@ var file_clew_v1_application_proto_depIdxs = []int32{
 	28, // 29: clew.v1.LiveApplication.launch:type_name -> clew.v1.SealedLaunch
 	15, // 30: clew.v1.LiveApplication.session:type_name -> clew.v1.Session
 	9,  // 31: clew.v1.LiveApplication.demands:type_name -> clew.v1.Demand
-	17, // 32: clew.v1.Demand.PlacesEntry.value:type_name -> clew.v1.Demand.Place
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	29, // 32: clew.v1.LiveApplication.saved:type_name -> clew.v1.SavedState
+	17, // 33: clew.v1.Demand.PlacesEntry.value:type_name -> clew.v1.Demand.Place
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_application_proto_init() }

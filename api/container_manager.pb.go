@@ -21,61 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Signal int32
-
-const (
-	Signal_SIGNAL_UNSPECIFIED Signal = 0
-	// QUIT, on which a JVM prints its threads and goes on.
-	Signal_SIGNAL_THREAD_DUMP Signal = 1
-	// TERM, with no KILL to follow.
-	Signal_SIGNAL_GRACEFUL Signal = 2
-	// KILL.
-	Signal_SIGNAL_FORCEFUL Signal = 3
-)
-
-// Enum value maps for Signal.
-var (
-	Signal_name = map[int32]string{
-		0: "SIGNAL_UNSPECIFIED",
-		1: "SIGNAL_THREAD_DUMP",
-		2: "SIGNAL_GRACEFUL",
-		3: "SIGNAL_FORCEFUL",
-	}
-	Signal_value = map[string]int32{
-		"SIGNAL_UNSPECIFIED": 0,
-		"SIGNAL_THREAD_DUMP": 1,
-		"SIGNAL_GRACEFUL":    2,
-		"SIGNAL_FORCEFUL":    3,
-	}
-)
-
-func (x Signal) Enum() *Signal {
-	p := new(Signal)
-	*p = x
-	return p
-}
-
-func (x Signal) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Signal) Descriptor() protoreflect.EnumDescriptor {
-	return file_clew_v1_container_manager_proto_enumTypes[0].Descriptor()
-}
-
-func (Signal) Type() protoreflect.EnumType {
-	return &file_clew_v1_container_manager_proto_enumTypes[0]
-}
-
-func (x Signal) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Signal.Descriptor instead.
-func (Signal) EnumDescriptor() ([]byte, []int) {
-	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{0}
-}
-
 type ContainerFailure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
@@ -684,94 +629,6 @@ func (x *ListLogsResponse) GetFiles() []*LogFile {
 	return nil
 }
 
-type SignalContainerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
-	Signal        Signal                 `protobuf:"varint,2,opt,name=signal,proto3,enum=clew.v1.Signal" json:"signal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SignalContainerRequest) Reset() {
-	*x = SignalContainerRequest{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SignalContainerRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SignalContainerRequest) ProtoMessage() {}
-
-func (x *SignalContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SignalContainerRequest.ProtoReflect.Descriptor instead.
-func (*SignalContainerRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *SignalContainerRequest) GetContainerId() string {
-	if x != nil {
-		return x.ContainerId
-	}
-	return ""
-}
-
-func (x *SignalContainerRequest) GetSignal() Signal {
-	if x != nil {
-		return x.Signal
-	}
-	return Signal_SIGNAL_UNSPECIFIED
-}
-
-type SignalContainerResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SignalContainerResponse) Reset() {
-	*x = SignalContainerResponse{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SignalContainerResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SignalContainerResponse) ProtoMessage() {}
-
-func (x *SignalContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SignalContainerResponse.ProtoReflect.Descriptor instead.
-func (*SignalContainerResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_container_manager_proto_rawDescGZIP(), []int{13}
-}
-
 type StartContainersRequest_Start struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
@@ -786,7 +643,7 @@ type StartContainersRequest_Start struct {
 
 func (x *StartContainersRequest_Start) Reset() {
 	*x = StartContainersRequest_Start{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +655,7 @@ func (x *StartContainersRequest_Start) String() string {
 func (*StartContainersRequest_Start) ProtoMessage() {}
 
 func (x *StartContainersRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +710,7 @@ type GetContainerStatusesResponse_Status struct {
 
 func (x *GetContainerStatusesResponse_Status) Reset() {
 	*x = GetContainerStatusesResponse_Status{}
-	mi := &file_clew_v1_container_manager_proto_msgTypes[16]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +722,7 @@ func (x *GetContainerStatusesResponse_Status) String() string {
 func (*GetContainerStatusesResponse_Status) ProtoMessage() {}
 
 func (x *GetContainerStatusesResponse_Status) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_container_manager_proto_msgTypes[16]
+	mi := &file_clew_v1_container_manager_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +763,7 @@ var File_clew_v1_container_manager_proto protoreflect.FileDescriptor
 
 const file_clew_v1_container_manager_proto_rawDesc = "" +
 	"\n" +
-	"\x1fclew/v1/container_manager.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/error.proto\x1a\x14clew/v1/launch.proto\"[\n" +
+	"\x1fclew/v1/container_manager.proto\x12\aclew.v1\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/error.proto\x1a\x14clew/v1/launch.proto\x1a\x14clew/v1/signal.proto\"[\n" +
 	"\x10ContainerFailure\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12$\n" +
 	"\x05error\x18\x02 \x01(\v2\x0e.clew.v1.ErrorR\x05error\"\xd6\x01\n" +
@@ -954,16 +811,7 @@ const file_clew_v1_container_manager_proto_rawDesc = "" +
 	"\vmodified_ms\x18\x03 \x01(\x03R\n" +
 	"modifiedMs\":\n" +
 	"\x10ListLogsResponse\x12&\n" +
-	"\x05files\x18\x01 \x03(\v2\x10.clew.v1.LogFileR\x05files\"d\n" +
-	"\x16SignalContainerRequest\x12!\n" +
-	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12'\n" +
-	"\x06signal\x18\x02 \x01(\x0e2\x0f.clew.v1.SignalR\x06signal\"\x19\n" +
-	"\x17SignalContainerResponse*b\n" +
-	"\x06Signal\x12\x16\n" +
-	"\x12SIGNAL_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12SIGNAL_THREAD_DUMP\x10\x01\x12\x13\n" +
-	"\x0fSIGNAL_GRACEFUL\x10\x02\x12\x13\n" +
-	"\x0fSIGNAL_FORCEFUL\x10\x032\xfe\x03\n" +
+	"\x05files\x18\x01 \x03(\v2\x10.clew.v1.LogFileR\x05files2\xfe\x03\n" +
 	"\x17ContainerManagerService\x12T\n" +
 	"\x0fStartContainers\x12\x1f.clew.v1.StartContainersRequest\x1a .clew.v1.StartContainersResponse\x12Q\n" +
 	"\x0eStopContainers\x12\x1e.clew.v1.StopContainersRequest\x1a\x1f.clew.v1.StopContainersResponse\x12c\n" +
@@ -984,62 +832,59 @@ func file_clew_v1_container_manager_proto_rawDescGZIP() []byte {
 	return file_clew_v1_container_manager_proto_rawDescData
 }
 
-var file_clew_v1_container_manager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_container_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_clew_v1_container_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_clew_v1_container_manager_proto_goTypes = []any{
-	(Signal)(0),                                 // 0: clew.v1.Signal
-	(*ContainerFailure)(nil),                    // 1: clew.v1.ContainerFailure
-	(*StartContainersRequest)(nil),              // 2: clew.v1.StartContainersRequest
-	(*StartContainersResponse)(nil),             // 3: clew.v1.StartContainersResponse
-	(*StopContainersRequest)(nil),               // 4: clew.v1.StopContainersRequest
-	(*StopContainersResponse)(nil),              // 5: clew.v1.StopContainersResponse
-	(*GetContainerStatusesRequest)(nil),         // 6: clew.v1.GetContainerStatusesRequest
-	(*GetContainerStatusesResponse)(nil),        // 7: clew.v1.GetContainerStatusesResponse
-	(*ReadLogRequest)(nil),                      // 8: clew.v1.ReadLogRequest
-	(*ReadLogResponse)(nil),                     // 9: clew.v1.ReadLogResponse
-	(*ListLogsRequest)(nil),                     // 10: clew.v1.ListLogsRequest
-	(*LogFile)(nil),                             // 11: clew.v1.LogFile
-	(*ListLogsResponse)(nil),                    // 12: clew.v1.ListLogsResponse
-	(*SignalContainerRequest)(nil),              // 13: clew.v1.SignalContainerRequest
-	(*SignalContainerResponse)(nil),             // 14: clew.v1.SignalContainerResponse
-	(*StartContainersRequest_Start)(nil),        // 15: clew.v1.StartContainersRequest.Start
-	nil,                                         // 16: clew.v1.StartContainersResponse.ServiceMetaDataEntry
-	(*GetContainerStatusesResponse_Status)(nil), // 17: clew.v1.GetContainerStatusesResponse.Status
-	(*Error)(nil),                               // 18: clew.v1.Error
-	(*LaunchSpec)(nil),                          // 19: clew.v1.LaunchSpec
-	(ContainerState)(0),                         // 20: clew.v1.ContainerState
-	(*Exit)(nil),                                // 21: clew.v1.Exit
+	(*ContainerFailure)(nil),                    // 0: clew.v1.ContainerFailure
+	(*StartContainersRequest)(nil),              // 1: clew.v1.StartContainersRequest
+	(*StartContainersResponse)(nil),             // 2: clew.v1.StartContainersResponse
+	(*StopContainersRequest)(nil),               // 3: clew.v1.StopContainersRequest
+	(*StopContainersResponse)(nil),              // 4: clew.v1.StopContainersResponse
+	(*GetContainerStatusesRequest)(nil),         // 5: clew.v1.GetContainerStatusesRequest
+	(*GetContainerStatusesResponse)(nil),        // 6: clew.v1.GetContainerStatusesResponse
+	(*ReadLogRequest)(nil),                      // 7: clew.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),                     // 8: clew.v1.ReadLogResponse
+	(*ListLogsRequest)(nil),                     // 9: clew.v1.ListLogsRequest
+	(*LogFile)(nil),                             // 10: clew.v1.LogFile
+	(*ListLogsResponse)(nil),                    // 11: clew.v1.ListLogsResponse
+	(*StartContainersRequest_Start)(nil),        // 12: clew.v1.StartContainersRequest.Start
+	nil,                                         // 13: clew.v1.StartContainersResponse.ServiceMetaDataEntry
+	(*GetContainerStatusesResponse_Status)(nil), // 14: clew.v1.GetContainerStatusesResponse.Status
+	(*Error)(nil),                               // 15: clew.v1.Error
+	(*LaunchSpec)(nil),                          // 16: clew.v1.LaunchSpec
+	(ContainerState)(0),                         // 17: clew.v1.ContainerState
+	(*Exit)(nil),                                // 18: clew.v1.Exit
+	(*SignalContainerRequest)(nil),              // 19: clew.v1.SignalContainerRequest
+	(*SignalContainerResponse)(nil),             // 20: clew.v1.SignalContainerResponse
 }
 var file_clew_v1_container_manager_proto_depIdxs = []int32{
-	18, // 0: clew.v1.ContainerFailure.error:type_name -> clew.v1.Error
-	15, // 1: clew.v1.StartContainersRequest.starts:type_name -> clew.v1.StartContainersRequest.Start
-	1,  // 2: clew.v1.StartContainersResponse.failures:type_name -> clew.v1.ContainerFailure
-	16, // 3: clew.v1.StartContainersResponse.service_meta_data:type_name -> clew.v1.StartContainersResponse.ServiceMetaDataEntry
-	1,  // 4: clew.v1.StopContainersResponse.failures:type_name -> clew.v1.ContainerFailure
-	17, // 5: clew.v1.GetContainerStatusesResponse.statuses:type_name -> clew.v1.GetContainerStatusesResponse.Status
-	1,  // 6: clew.v1.GetContainerStatusesResponse.failures:type_name -> clew.v1.ContainerFailure
-	11, // 7: clew.v1.ListLogsResponse.files:type_name -> clew.v1.LogFile
-	0,  // 8: clew.v1.SignalContainerRequest.signal:type_name -> clew.v1.Signal
-	19, // 9: clew.v1.StartContainersRequest.Start.spec:type_name -> clew.v1.LaunchSpec
-	20, // 10: clew.v1.GetContainerStatusesResponse.Status.state:type_name -> clew.v1.ContainerState
-	21, // 11: clew.v1.GetContainerStatusesResponse.Status.exit:type_name -> clew.v1.Exit
-	2,  // 12: clew.v1.ContainerManagerService.StartContainers:input_type -> clew.v1.StartContainersRequest
-	4,  // 13: clew.v1.ContainerManagerService.StopContainers:input_type -> clew.v1.StopContainersRequest
-	6,  // 14: clew.v1.ContainerManagerService.GetContainerStatuses:input_type -> clew.v1.GetContainerStatusesRequest
-	8,  // 15: clew.v1.ContainerManagerService.ReadLog:input_type -> clew.v1.ReadLogRequest
-	10, // 16: clew.v1.ContainerManagerService.ListLogs:input_type -> clew.v1.ListLogsRequest
-	13, // 17: clew.v1.ContainerManagerService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
-	3,  // 18: clew.v1.ContainerManagerService.StartContainers:output_type -> clew.v1.StartContainersResponse
-	5,  // 19: clew.v1.ContainerManagerService.StopContainers:output_type -> clew.v1.StopContainersResponse
-	7,  // 20: clew.v1.ContainerManagerService.GetContainerStatuses:output_type -> clew.v1.GetContainerStatusesResponse
-	9,  // 21: clew.v1.ContainerManagerService.ReadLog:output_type -> clew.v1.ReadLogResponse
-	12, // 22: clew.v1.ContainerManagerService.ListLogs:output_type -> clew.v1.ListLogsResponse
-	14, // 23: clew.v1.ContainerManagerService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	15, // 0: clew.v1.ContainerFailure.error:type_name -> clew.v1.Error
+	12, // 1: clew.v1.StartContainersRequest.starts:type_name -> clew.v1.StartContainersRequest.Start
+	0,  // 2: clew.v1.StartContainersResponse.failures:type_name -> clew.v1.ContainerFailure
+	13, // 3: clew.v1.StartContainersResponse.service_meta_data:type_name -> clew.v1.StartContainersResponse.ServiceMetaDataEntry
+	0,  // 4: clew.v1.StopContainersResponse.failures:type_name -> clew.v1.ContainerFailure
+	14, // 5: clew.v1.GetContainerStatusesResponse.statuses:type_name -> clew.v1.GetContainerStatusesResponse.Status
+	0,  // 6: clew.v1.GetContainerStatusesResponse.failures:type_name -> clew.v1.ContainerFailure
+	10, // 7: clew.v1.ListLogsResponse.files:type_name -> clew.v1.LogFile
+	16, // 8: clew.v1.StartContainersRequest.Start.spec:type_name -> clew.v1.LaunchSpec
+	17, // 9: clew.v1.GetContainerStatusesResponse.Status.state:type_name -> clew.v1.ContainerState
+	18, // 10: clew.v1.GetContainerStatusesResponse.Status.exit:type_name -> clew.v1.Exit
+	1,  // 11: clew.v1.ContainerManagerService.StartContainers:input_type -> clew.v1.StartContainersRequest
+	3,  // 12: clew.v1.ContainerManagerService.StopContainers:input_type -> clew.v1.StopContainersRequest
+	5,  // 13: clew.v1.ContainerManagerService.GetContainerStatuses:input_type -> clew.v1.GetContainerStatusesRequest
+	7,  // 14: clew.v1.ContainerManagerService.ReadLog:input_type -> clew.v1.ReadLogRequest
+	9,  // 15: clew.v1.ContainerManagerService.ListLogs:input_type -> clew.v1.ListLogsRequest
+	19, // 16: clew.v1.ContainerManagerService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
+	2,  // 17: clew.v1.ContainerManagerService.StartContainers:output_type -> clew.v1.StartContainersResponse
+	4,  // 18: clew.v1.ContainerManagerService.StopContainers:output_type -> clew.v1.StopContainersResponse
+	6,  // 19: clew.v1.ContainerManagerService.GetContainerStatuses:output_type -> clew.v1.GetContainerStatusesResponse
+	8,  // 20: clew.v1.ContainerManagerService.ReadLog:output_type -> clew.v1.ReadLogResponse
+	11, // 21: clew.v1.ContainerManagerService.ListLogs:output_type -> clew.v1.ListLogsResponse
+	20, // 22: clew.v1.ContainerManagerService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_container_manager_proto_init() }
@@ -1050,19 +895,19 @@ func file_clew_v1_container_manager_proto_init() {
 	file_clew_v1_container_proto_init()
 	file_clew_v1_error_proto_init()
 	file_clew_v1_launch_proto_init()
+	file_clew_v1_signal_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_container_manager_proto_rawDesc), len(file_clew_v1_container_manager_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   17,
+			NumEnums:      0,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_clew_v1_container_manager_proto_goTypes,
 		DependencyIndexes: file_clew_v1_container_manager_proto_depIdxs,
-		EnumInfos:         file_clew_v1_container_manager_proto_enumTypes,
 		MessageInfos:      file_clew_v1_container_manager_proto_msgTypes,
 	}.Build()
 	File_clew_v1_container_manager_proto = out.File

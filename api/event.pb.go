@@ -307,6 +307,7 @@ type Event struct {
 	//	*Event_BlacklistChanged
 	//	*Event_MasterUnregistered
 	//	*Event_AttemptEnded
+	//	*Event_MasterStateSaved
 	//	*Event_NodeRegistered
 	//	*Event_NodeLeft
 	//	*Event_NodeCleaned
@@ -594,6 +595,15 @@ func (x *Event) GetAttemptEnded() *AttemptEnded {
 	if x != nil {
 		if x, ok := x.Body.(*Event_AttemptEnded); ok {
 			return x.AttemptEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMasterStateSaved() *MasterStateSaved {
+	if x != nil {
+		if x, ok := x.Body.(*Event_MasterStateSaved); ok {
+			return x.MasterStateSaved
 		}
 	}
 	return nil
@@ -893,6 +903,10 @@ type Event_AttemptEnded struct {
 	AttemptEnded *AttemptEnded `protobuf:"bytes,34,opt,name=attempt_ended,json=attemptEnded,proto3,oneof"`
 }
 
+type Event_MasterStateSaved struct {
+	MasterStateSaved *MasterStateSaved `protobuf:"bytes,39,opt,name=master_state_saved,json=masterStateSaved,proto3,oneof"`
+}
+
 type Event_NodeRegistered struct {
 	NodeRegistered *NodeRegistered `protobuf:"bytes,40,opt,name=node_registered,json=nodeRegistered,proto3,oneof"`
 }
@@ -1026,6 +1040,8 @@ func (*Event_BlacklistChanged) isEvent_Body() {}
 func (*Event_MasterUnregistered) isEvent_Body() {}
 
 func (*Event_AttemptEnded) isEvent_Body() {}
+
+func (*Event_MasterStateSaved) isEvent_Body() {}
 
 func (*Event_NodeRegistered) isEvent_Body() {}
 
@@ -2947,6 +2963,58 @@ func (x *MasterSynced) GetRepliedThrough() uint64 {
 	return 0
 }
 
+type MasterStateSaved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AttemptId     string                 `protobuf:"bytes,1,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
+	Saved         *SavedState            `protobuf:"bytes,2,opt,name=saved,proto3" json:"saved,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MasterStateSaved) Reset() {
+	*x = MasterStateSaved{}
+	mi := &file_clew_v1_event_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MasterStateSaved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MasterStateSaved) ProtoMessage() {}
+
+func (x *MasterStateSaved) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MasterStateSaved.ProtoReflect.Descriptor instead.
+func (*MasterStateSaved) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *MasterStateSaved) GetAttemptId() string {
+	if x != nil {
+		return x.AttemptId
+	}
+	return ""
+}
+
+func (x *MasterStateSaved) GetSaved() *SavedState {
+	if x != nil {
+		return x.Saved
+	}
+	return nil
+}
+
 // MasterUnregistered is the master's verdict. It finishes the application with it.
 type MasterUnregistered struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2960,7 +3028,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2972,7 +3040,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2985,7 +3053,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -3029,7 +3097,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3109,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3122,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -3106,7 +3174,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3118,7 +3186,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3131,7 +3199,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -3181,7 +3249,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3193,7 +3261,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3206,7 +3274,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -3240,7 +3308,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3252,7 +3320,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3265,7 +3333,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -3293,7 +3361,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3305,7 +3373,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3318,7 +3386,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -3352,7 +3420,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3364,7 +3432,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3377,7 +3445,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -3405,7 +3473,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3417,7 +3485,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3430,7 +3498,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -3466,7 +3534,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[44]
+	mi := &file_clew_v1_event_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3478,7 +3546,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[44]
+	mi := &file_clew_v1_event_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3491,7 +3559,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{44}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -3527,7 +3595,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x14\n" +
-	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xd7\x19\n" +
+	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xa2\x1a\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -3556,7 +3624,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x11master_registered\x18\x1f \x01(\v2\x19.clew.v1.MasterRegisteredH\x00R\x10masterRegistered\x12H\n" +
 	"\x11blacklist_changed\x18  \x01(\v2\x19.clew.v1.BlacklistChangedH\x00R\x10blacklistChanged\x12N\n" +
 	"\x13master_unregistered\x18! \x01(\v2\x1b.clew.v1.MasterUnregisteredH\x00R\x12masterUnregistered\x12<\n" +
-	"\rattempt_ended\x18\" \x01(\v2\x15.clew.v1.AttemptEndedH\x00R\fattemptEnded\x12B\n" +
+	"\rattempt_ended\x18\" \x01(\v2\x15.clew.v1.AttemptEndedH\x00R\fattemptEnded\x12I\n" +
+	"\x12master_state_saved\x18' \x01(\v2\x19.clew.v1.MasterStateSavedH\x00R\x10masterStateSaved\x12B\n" +
 	"\x0fnode_registered\x18( \x01(\v2\x17.clew.v1.NodeRegisteredH\x00R\x0enodeRegistered\x120\n" +
 	"\tnode_left\x18) \x01(\v2\x11.clew.v1.NodeLeftH\x00R\bnodeLeft\x129\n" +
 	"\fnode_cleaned\x18* \x01(\v2\x14.clew.v1.NodeCleanedH\x00R\vnodeCleaned\x120\n" +
@@ -3716,7 +3785,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12'\n" +
-	"\x0freplied_through\x18\x04 \x01(\x04R\x0erepliedThrough\"\xb1\x01\n" +
+	"\x0freplied_through\x18\x04 \x01(\x04R\x0erepliedThrough\"\\\n" +
+	"\x10MasterStateSaved\x12\x1d\n" +
+	"\n" +
+	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12)\n" +
+	"\x05saved\x18\x02 \x01(\v2\x13.clew.v1.SavedStateR\x05saved\"\xb1\x01\n" +
 	"\x12MasterUnregistered\x12\x1d\n" +
 	"\n" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x127\n" +
@@ -3796,7 +3869,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3836,54 +3909,56 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*BlacklistChanged)(nil),       // 35: clew.v1.BlacklistChanged
 	(*TaskChanged)(nil),            // 36: clew.v1.TaskChanged
 	(*MasterSynced)(nil),           // 37: clew.v1.MasterSynced
-	(*MasterUnregistered)(nil),     // 38: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 39: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 40: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 41: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 42: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 43: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 44: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 45: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 46: clew.v1.ContainerEnded
-	(*TokensRevoked)(nil),          // 47: clew.v1.TokensRevoked
-	(*KeyRotated)(nil),             // 48: clew.v1.KeyRotated
-	(*KeysRetired)(nil),            // 49: clew.v1.KeysRetired
-	(*Leader)(nil),                 // 50: clew.v1.Leader
-	(*Config)(nil),                 // 51: clew.v1.Config
-	(*NodeSpec)(nil),               // 52: clew.v1.NodeSpec
-	(NodeState)(0),                 // 53: clew.v1.NodeState
-	(*NodeLists)(nil),              // 54: clew.v1.NodeLists
-	(*Submission)(nil),             // 55: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 56: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 57: clew.v1.Resource
-	(*Wait)(nil),                   // 58: clew.v1.Wait
-	(ApplicationState)(0),          // 59: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 60: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 61: clew.v1.Ask
-	(*TaskTransition)(nil),         // 62: clew.v1.TaskTransition
-	(AttemptState)(0),              // 63: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 64: clew.v1.DemandKey
-	(Locality)(0),                  // 65: clew.v1.Locality
-	(*Preemption)(nil),             // 66: clew.v1.Preemption
-	(*Stop)(nil),                   // 67: clew.v1.Stop
-	(*Exit)(nil),                   // 68: clew.v1.Exit
+	(*MasterStateSaved)(nil),       // 38: clew.v1.MasterStateSaved
+	(*MasterUnregistered)(nil),     // 39: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 40: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 41: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 42: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 43: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 44: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 45: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 46: clew.v1.ContainerStopRequested
+	(*ContainerEnded)(nil),         // 47: clew.v1.ContainerEnded
+	(*TokensRevoked)(nil),          // 48: clew.v1.TokensRevoked
+	(*KeyRotated)(nil),             // 49: clew.v1.KeyRotated
+	(*KeysRetired)(nil),            // 50: clew.v1.KeysRetired
+	(*Leader)(nil),                 // 51: clew.v1.Leader
+	(*Config)(nil),                 // 52: clew.v1.Config
+	(*NodeSpec)(nil),               // 53: clew.v1.NodeSpec
+	(NodeState)(0),                 // 54: clew.v1.NodeState
+	(*NodeLists)(nil),              // 55: clew.v1.NodeLists
+	(*Submission)(nil),             // 56: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 57: clew.v1.SealedLaunch
+	(*Resource)(nil),               // 58: clew.v1.Resource
+	(*Wait)(nil),                   // 59: clew.v1.Wait
+	(ApplicationState)(0),          // 60: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 61: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 62: clew.v1.Ask
+	(*TaskTransition)(nil),         // 63: clew.v1.TaskTransition
+	(*SavedState)(nil),             // 64: clew.v1.SavedState
+	(AttemptState)(0),              // 65: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 66: clew.v1.DemandKey
+	(Locality)(0),                  // 67: clew.v1.Locality
+	(*Preemption)(nil),             // 68: clew.v1.Preemption
+	(*Stop)(nil),                   // 69: clew.v1.Stop
+	(*Exit)(nil),                   // 70: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	40, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	41, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	42, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	45, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	46, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	41, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	42, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	43, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	46, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	47, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
 	34, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
 	37, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
 	36, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
 	29, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	43, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	44, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	44, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	45, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
 	24, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
 	25, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
 	26, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
@@ -3894,58 +3969,60 @@ var file_clew_v1_event_proto_depIdxs = []int32{
 	32, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
 	33, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
 	35, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	38, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	39, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
-	15, // 27: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
-	16, // 28: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	22, // 29: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	21, // 30: clew.v1.Event.logs_kept:type_name -> clew.v1.LogsKept
-	23, // 31: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
-	17, // 32: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
-	18, // 33: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
-	19, // 34: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
-	20, // 35: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
-	47, // 36: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
-	48, // 37: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
-	49, // 38: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
-	5,  // 39: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
-	6,  // 40: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	10, // 41: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	11, // 42: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	12, // 43: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	13, // 44: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	9,  // 45: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	14, // 46: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
-	7,  // 47: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
-	8,  // 48: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
-	50, // 49: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	51, // 50: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	52, // 51: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	53, // 52: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	54, // 53: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
-	55, // 54: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	56, // 55: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	57, // 56: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	58, // 57: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	59, // 58: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	60, // 59: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	57, // 60: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	61, // 61: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	57, // 62: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	62, // 63: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	60, // 64: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	63, // 65: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	64, // 66: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	57, // 67: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	65, // 68: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	66, // 69: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	67, // 70: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	68, // 71: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	39, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	40, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	38, // 27: clew.v1.Event.master_state_saved:type_name -> clew.v1.MasterStateSaved
+	15, // 28: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
+	16, // 29: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
+	22, // 30: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	21, // 31: clew.v1.Event.logs_kept:type_name -> clew.v1.LogsKept
+	23, // 32: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	17, // 33: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
+	18, // 34: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
+	19, // 35: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
+	20, // 36: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
+	48, // 37: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
+	49, // 38: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
+	50, // 39: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
+	5,  // 40: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
+	6,  // 41: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
+	10, // 42: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	11, // 43: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	12, // 44: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	13, // 45: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	9,  // 46: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	14, // 47: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	7,  // 48: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
+	8,  // 49: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
+	51, // 50: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	52, // 51: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	53, // 52: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	54, // 53: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	55, // 54: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
+	56, // 55: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	57, // 56: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	58, // 57: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	59, // 58: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	60, // 59: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	61, // 60: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	58, // 61: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	62, // 62: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	58, // 63: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	63, // 64: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	64, // 65: clew.v1.MasterStateSaved.saved:type_name -> clew.v1.SavedState
+	61, // 66: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	65, // 67: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	66, // 68: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	58, // 69: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	67, // 70: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	68, // 71: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	69, // 72: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	70, // 73: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	74, // [74:74] is the sub-list for method output_type
+	74, // [74:74] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -3986,6 +4063,7 @@ func file_clew_v1_event_proto_init() {
 		(*Event_BlacklistChanged)(nil),
 		(*Event_MasterUnregistered)(nil),
 		(*Event_AttemptEnded)(nil),
+		(*Event_MasterStateSaved)(nil),
 		(*Event_NodeRegistered)(nil),
 		(*Event_NodeLeft)(nil),
 		(*Event_NodeCleaned)(nil),
@@ -4016,7 +4094,7 @@ func file_clew_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   45,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

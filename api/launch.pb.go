@@ -351,6 +351,60 @@ func (x *File) GetModifiedMs() int64 {
 	return 0
 }
 
+// SavedState is what a master has left for later attempts.
+type SavedState struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Its credentials are the master's bytes, and its files the uploads to keep.
+	Sealed        *SealedLaunch `protobuf:"bytes,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SavedState) Reset() {
+	*x = SavedState{}
+	mi := &file_clew_v1_launch_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SavedState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SavedState) ProtoMessage() {}
+
+func (x *SavedState) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_launch_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SavedState.ProtoReflect.Descriptor instead.
+func (*SavedState) Descriptor() ([]byte, []int) {
+	return file_clew_v1_launch_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SavedState) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *SavedState) GetSealed() *SealedLaunch {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
 // SealedLaunch is a LaunchSpec as the log holds it.
 type SealedLaunch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -366,7 +420,7 @@ type SealedLaunch struct {
 
 func (x *SealedLaunch) Reset() {
 	*x = SealedLaunch{}
-	mi := &file_clew_v1_launch_proto_msgTypes[2]
+	mi := &file_clew_v1_launch_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +432,7 @@ func (x *SealedLaunch) String() string {
 func (*SealedLaunch) ProtoMessage() {}
 
 func (x *SealedLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_launch_proto_msgTypes[2]
+	mi := &file_clew_v1_launch_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +445,7 @@ func (x *SealedLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealedLaunch.ProtoReflect.Descriptor instead.
 func (*SealedLaunch) Descriptor() ([]byte, []int) {
-	return file_clew_v1_launch_proto_rawDescGZIP(), []int{2}
+	return file_clew_v1_launch_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SealedLaunch) GetOpen() *LaunchSpec {
@@ -451,7 +505,11 @@ const file_clew_v1_launch_proto_rawDesc = "" +
 	"visibility\x12\x18\n" +
 	"\apattern\x18\b \x01(\tR\apattern\x12\x1f\n" +
 	"\vmodified_ms\x18\t \x01(\x03R\n" +
-	"modifiedMs\"h\n" +
+	"modifiedMs\"W\n" +
+	"\n" +
+	"SavedState\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12-\n" +
+	"\x06sealed\x18\x02 \x01(\v2\x15.clew.v1.SealedLaunchR\x06sealed\"h\n" +
 	"\fSealedLaunch\x12'\n" +
 	"\x04open\x18\x01 \x01(\v2\x13.clew.v1.LaunchSpecR\x04open\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x18\n" +
@@ -481,28 +539,30 @@ func file_clew_v1_launch_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_clew_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_clew_v1_launch_proto_goTypes = []any{
 	(FileType)(0),        // 0: clew.v1.FileType
 	(Visibility)(0),      // 1: clew.v1.Visibility
 	(*LaunchSpec)(nil),   // 2: clew.v1.LaunchSpec
 	(*File)(nil),         // 3: clew.v1.File
-	(*SealedLaunch)(nil), // 4: clew.v1.SealedLaunch
-	nil,                  // 5: clew.v1.LaunchSpec.EnvironmentEntry
-	nil,                  // 6: clew.v1.LaunchSpec.ServiceDataEntry
+	(*SavedState)(nil),   // 4: clew.v1.SavedState
+	(*SealedLaunch)(nil), // 5: clew.v1.SealedLaunch
+	nil,                  // 6: clew.v1.LaunchSpec.EnvironmentEntry
+	nil,                  // 7: clew.v1.LaunchSpec.ServiceDataEntry
 }
 var file_clew_v1_launch_proto_depIdxs = []int32{
-	5, // 0: clew.v1.LaunchSpec.environment:type_name -> clew.v1.LaunchSpec.EnvironmentEntry
+	6, // 0: clew.v1.LaunchSpec.environment:type_name -> clew.v1.LaunchSpec.EnvironmentEntry
 	3, // 1: clew.v1.LaunchSpec.files:type_name -> clew.v1.File
-	6, // 2: clew.v1.LaunchSpec.service_data:type_name -> clew.v1.LaunchSpec.ServiceDataEntry
+	7, // 2: clew.v1.LaunchSpec.service_data:type_name -> clew.v1.LaunchSpec.ServiceDataEntry
 	0, // 3: clew.v1.File.type:type_name -> clew.v1.FileType
 	1, // 4: clew.v1.File.visibility:type_name -> clew.v1.Visibility
-	2, // 5: clew.v1.SealedLaunch.open:type_name -> clew.v1.LaunchSpec
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5, // 5: clew.v1.SavedState.sealed:type_name -> clew.v1.SealedLaunch
+	2, // 6: clew.v1.SealedLaunch.open:type_name -> clew.v1.LaunchSpec
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_launch_proto_init() }
@@ -516,7 +576,7 @@ func file_clew_v1_launch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_launch_proto_rawDesc), len(file_clew_v1_launch_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -92,8 +92,15 @@ type RegisterMasterResponse struct {
 	ResourceTypes []string `protobuf:"bytes,20,rep,name=resource_types,json=resourceTypes,proto3" json:"resource_types,omitempty"`
 	MemoryOnly    bool     `protobuf:"varint,21,opt,name=memory_only,json=memoryOnly,proto3" json:"memory_only,omitempty"`
 	// As submitted.
-	ViewAcl       *Acl `protobuf:"bytes,22,opt,name=view_acl,json=viewAcl,proto3" json:"view_acl,omitempty"`
-	ModifyAcl     *Acl `protobuf:"bytes,23,opt,name=modify_acl,json=modifyAcl,proto3" json:"modify_acl,omitempty"`
+	ViewAcl   *Acl `protobuf:"bytes,22,opt,name=view_acl,json=viewAcl,proto3" json:"view_acl,omitempty"`
+	ModifyAcl *Acl `protobuf:"bytes,23,opt,name=modify_acl,json=modifyAcl,proto3" json:"modify_acl,omitempty"`
+	// Verifies the passes that callers show to this master.
+	MasterKey []byte `protobuf:"bytes,30,opt,name=master_key,json=masterKey,proto3" json:"master_key,omitempty"`
+	// With it the application's tasks may call LocateMaster, under any attempt.
+	TaskToken string `protobuf:"bytes,31,opt,name=task_token,json=taskToken,proto3" json:"task_token,omitempty"`
+	// From the newest SaveState of any attempt.
+	SavedState    []byte `protobuf:"bytes,32,opt,name=saved_state,json=savedState,proto3" json:"saved_state,omitempty"`
+	SavedRevision uint64 `protobuf:"varint,33,opt,name=saved_revision,json=savedRevision,proto3" json:"saved_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +189,34 @@ func (x *RegisterMasterResponse) GetModifyAcl() *Acl {
 		return x.ModifyAcl
 	}
 	return nil
+}
+
+func (x *RegisterMasterResponse) GetMasterKey() []byte {
+	if x != nil {
+		return x.MasterKey
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetTaskToken() string {
+	if x != nil {
+		return x.TaskToken
+	}
+	return ""
+}
+
+func (x *RegisterMasterResponse) GetSavedState() []byte {
+	if x != nil {
+		return x.SavedState
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetSavedRevision() uint64 {
+	if x != nil {
+		return x.SavedRevision
+	}
+	return 0
 }
 
 type AllocateRequest struct {
@@ -630,15 +665,114 @@ func (x *Outlook) GetUpdatedNodes() []*Node {
 	return nil
 }
 
+type SaveStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A revision that is not above the saved one changes nothing.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// At most 256 KiB, with the files.
+	State []byte `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Uploads that the store must keep until the next SaveState, beside those of the submission.
+	Files         []*File `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveStateRequest) Reset() {
+	*x = SaveStateRequest{}
+	mi := &file_clew_v1_master_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveStateRequest) ProtoMessage() {}
+
+func (x *SaveStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_master_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveStateRequest.ProtoReflect.Descriptor instead.
+func (*SaveStateRequest) Descriptor() ([]byte, []int) {
+	return file_clew_v1_master_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SaveStateRequest) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *SaveStateRequest) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *SaveStateRequest) GetFiles() []*File {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type SaveStateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveStateResponse) Reset() {
+	*x = SaveStateResponse{}
+	mi := &file_clew_v1_master_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveStateResponse) ProtoMessage() {}
+
+func (x *SaveStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_master_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveStateResponse.ProtoReflect.Descriptor instead.
+func (*SaveStateResponse) Descriptor() ([]byte, []int) {
+	return file_clew_v1_master_proto_rawDescGZIP(), []int{10}
+}
+
 var File_clew_v1_master_proto protoreflect.FileDescriptor
 
 const file_clew_v1_master_proto_rawDesc = "" +
 	"\n" +
-	"\x14clew/v1/master.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\"b\n" +
+	"\x14clew/v1/master.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\"b\n" +
 	"\x15RegisterMasterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xdb\x02\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xe1\x03\n" +
 	"\x16RegisterMasterResponse\x12\x1d\n" +
 	"\n" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x14\n" +
@@ -650,7 +784,14 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"memoryOnly\x12'\n" +
 	"\bview_acl\x18\x16 \x01(\v2\f.clew.v1.AclR\aviewAcl\x12+\n" +
 	"\n" +
-	"modify_acl\x18\x17 \x01(\v2\f.clew.v1.AclR\tmodifyAcl\"\xea\x02\n" +
+	"modify_acl\x18\x17 \x01(\v2\f.clew.v1.AclR\tmodifyAcl\x12\x1d\n" +
+	"\n" +
+	"master_key\x18\x1e \x01(\fR\tmasterKey\x12\x1d\n" +
+	"\n" +
+	"task_token\x18\x1f \x01(\tR\ttaskToken\x12\x1f\n" +
+	"\vsaved_state\x18  \x01(\fR\n" +
+	"savedState\x12%\n" +
+	"\x0esaved_revision\x18! \x01(\x04R\rsavedRevision\"\xea\x02\n" +
 	"\x0fAllocateRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12 \n" +
@@ -679,12 +820,19 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"\aOutlook\x12-\n" +
 	"\bheadroom\x18\x01 \x01(\v2\x11.clew.v1.ResourceR\bheadroom\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x05R\bpriority\x122\n" +
-	"\rupdated_nodes\x18\x03 \x03(\v2\r.clew.v1.NodeR\fupdatedNodes2\xbd\x02\n" +
+	"\rupdated_nodes\x18\x03 \x03(\v2\r.clew.v1.NodeR\fupdatedNodes\"i\n" +
+	"\x10SaveStateRequest\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\fR\x05state\x12#\n" +
+	"\x05files\x18\x03 \x03(\v2\r.clew.v1.FileR\x05files\"\x13\n" +
+	"\x11SaveStateResponse2\xbd\x02\n" +
 	"\rMasterService\x12Q\n" +
 	"\x0eRegisterMaster\x12\x1e.clew.v1.RegisterMasterRequest\x1a\x1f.clew.v1.RegisterMasterResponse\x12?\n" +
 	"\bAllocate\x12\x18.clew.v1.AllocateRequest\x1a\x19.clew.v1.AllocateResponse\x12K\n" +
 	"\fAwaitNotices\x12\x1c.clew.v1.AwaitNoticesRequest\x1a\x1d.clew.v1.AwaitNoticesResponse\x12K\n" +
-	"\fFinishMaster\x12\x1c.clew.v1.FinishMasterRequest\x1a\x1d.clew.v1.FinishMasterResponseB#Z!github.com/clew/clew/apib\x06proto3"
+	"\fFinishMaster\x12\x1c.clew.v1.FinishMasterRequest\x1a\x1d.clew.v1.FinishMasterResponse2U\n" +
+	"\x0fRecoveryService\x12B\n" +
+	"\tSaveState\x12\x19.clew.v1.SaveStateRequest\x1a\x1a.clew.v1.SaveStateResponseB#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_master_proto_rawDescOnce sync.Once
@@ -698,7 +846,7 @@ func file_clew_v1_master_proto_rawDescGZIP() []byte {
 	return file_clew_v1_master_proto_rawDescData
 }
 
-var file_clew_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_clew_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_clew_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),  // 0: clew.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil), // 1: clew.v1.RegisterMasterResponse
@@ -709,42 +857,48 @@ var file_clew_v1_master_proto_goTypes = []any{
 	(*FinishMasterRequest)(nil),    // 6: clew.v1.FinishMasterRequest
 	(*FinishMasterResponse)(nil),   // 7: clew.v1.FinishMasterResponse
 	(*Outlook)(nil),                // 8: clew.v1.Outlook
-	(*Resource)(nil),               // 9: clew.v1.Resource
-	(*Grant)(nil),                  // 10: clew.v1.Grant
-	(*Acl)(nil),                    // 11: clew.v1.Acl
-	(*Ask)(nil),                    // 12: clew.v1.Ask
-	(*TaskTransition)(nil),         // 13: clew.v1.TaskTransition
-	(*Notice)(nil),                 // 14: clew.v1.Notice
-	(FinalStatus)(0),               // 15: clew.v1.FinalStatus
-	(*Node)(nil),                   // 16: clew.v1.Node
+	(*SaveStateRequest)(nil),       // 9: clew.v1.SaveStateRequest
+	(*SaveStateResponse)(nil),      // 10: clew.v1.SaveStateResponse
+	(*Resource)(nil),               // 11: clew.v1.Resource
+	(*Grant)(nil),                  // 12: clew.v1.Grant
+	(*Acl)(nil),                    // 13: clew.v1.Acl
+	(*Ask)(nil),                    // 14: clew.v1.Ask
+	(*TaskTransition)(nil),         // 15: clew.v1.TaskTransition
+	(*Notice)(nil),                 // 16: clew.v1.Notice
+	(FinalStatus)(0),               // 17: clew.v1.FinalStatus
+	(*Node)(nil),                   // 18: clew.v1.Node
+	(*File)(nil),                   // 19: clew.v1.File
 }
 var file_clew_v1_master_proto_depIdxs = []int32{
-	9,  // 0: clew.v1.RegisterMasterResponse.maximum_allocation:type_name -> clew.v1.Resource
-	10, // 1: clew.v1.RegisterMasterResponse.inherited:type_name -> clew.v1.Grant
-	11, // 2: clew.v1.RegisterMasterResponse.view_acl:type_name -> clew.v1.Acl
-	11, // 3: clew.v1.RegisterMasterResponse.modify_acl:type_name -> clew.v1.Acl
-	12, // 4: clew.v1.AllocateRequest.asks:type_name -> clew.v1.Ask
-	13, // 5: clew.v1.AllocateRequest.tasks:type_name -> clew.v1.TaskTransition
-	14, // 6: clew.v1.AllocateResponse.notices:type_name -> clew.v1.Notice
+	11, // 0: clew.v1.RegisterMasterResponse.maximum_allocation:type_name -> clew.v1.Resource
+	12, // 1: clew.v1.RegisterMasterResponse.inherited:type_name -> clew.v1.Grant
+	13, // 2: clew.v1.RegisterMasterResponse.view_acl:type_name -> clew.v1.Acl
+	13, // 3: clew.v1.RegisterMasterResponse.modify_acl:type_name -> clew.v1.Acl
+	14, // 4: clew.v1.AllocateRequest.asks:type_name -> clew.v1.Ask
+	15, // 5: clew.v1.AllocateRequest.tasks:type_name -> clew.v1.TaskTransition
+	16, // 6: clew.v1.AllocateResponse.notices:type_name -> clew.v1.Notice
 	8,  // 7: clew.v1.AllocateResponse.outlook:type_name -> clew.v1.Outlook
-	14, // 8: clew.v1.AwaitNoticesResponse.notices:type_name -> clew.v1.Notice
-	15, // 9: clew.v1.FinishMasterRequest.final_status:type_name -> clew.v1.FinalStatus
-	13, // 10: clew.v1.FinishMasterRequest.tasks:type_name -> clew.v1.TaskTransition
-	9,  // 11: clew.v1.Outlook.headroom:type_name -> clew.v1.Resource
-	16, // 12: clew.v1.Outlook.updated_nodes:type_name -> clew.v1.Node
-	0,  // 13: clew.v1.MasterService.RegisterMaster:input_type -> clew.v1.RegisterMasterRequest
-	2,  // 14: clew.v1.MasterService.Allocate:input_type -> clew.v1.AllocateRequest
-	4,  // 15: clew.v1.MasterService.AwaitNotices:input_type -> clew.v1.AwaitNoticesRequest
-	6,  // 16: clew.v1.MasterService.FinishMaster:input_type -> clew.v1.FinishMasterRequest
-	1,  // 17: clew.v1.MasterService.RegisterMaster:output_type -> clew.v1.RegisterMasterResponse
-	3,  // 18: clew.v1.MasterService.Allocate:output_type -> clew.v1.AllocateResponse
-	5,  // 19: clew.v1.MasterService.AwaitNotices:output_type -> clew.v1.AwaitNoticesResponse
-	7,  // 20: clew.v1.MasterService.FinishMaster:output_type -> clew.v1.FinishMasterResponse
-	17, // [17:21] is the sub-list for method output_type
-	13, // [13:17] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	16, // 8: clew.v1.AwaitNoticesResponse.notices:type_name -> clew.v1.Notice
+	17, // 9: clew.v1.FinishMasterRequest.final_status:type_name -> clew.v1.FinalStatus
+	15, // 10: clew.v1.FinishMasterRequest.tasks:type_name -> clew.v1.TaskTransition
+	11, // 11: clew.v1.Outlook.headroom:type_name -> clew.v1.Resource
+	18, // 12: clew.v1.Outlook.updated_nodes:type_name -> clew.v1.Node
+	19, // 13: clew.v1.SaveStateRequest.files:type_name -> clew.v1.File
+	0,  // 14: clew.v1.MasterService.RegisterMaster:input_type -> clew.v1.RegisterMasterRequest
+	2,  // 15: clew.v1.MasterService.Allocate:input_type -> clew.v1.AllocateRequest
+	4,  // 16: clew.v1.MasterService.AwaitNotices:input_type -> clew.v1.AwaitNoticesRequest
+	6,  // 17: clew.v1.MasterService.FinishMaster:input_type -> clew.v1.FinishMasterRequest
+	9,  // 18: clew.v1.RecoveryService.SaveState:input_type -> clew.v1.SaveStateRequest
+	1,  // 19: clew.v1.MasterService.RegisterMaster:output_type -> clew.v1.RegisterMasterResponse
+	3,  // 20: clew.v1.MasterService.Allocate:output_type -> clew.v1.AllocateResponse
+	5,  // 21: clew.v1.MasterService.AwaitNotices:output_type -> clew.v1.AwaitNoticesResponse
+	7,  // 22: clew.v1.MasterService.FinishMaster:output_type -> clew.v1.FinishMasterResponse
+	10, // 23: clew.v1.RecoveryService.SaveState:output_type -> clew.v1.SaveStateResponse
+	19, // [19:24] is the sub-list for method output_type
+	14, // [14:19] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_master_proto_init() }
@@ -754,6 +908,7 @@ func file_clew_v1_master_proto_init() {
 	}
 	file_clew_v1_application_proto_init()
 	file_clew_v1_config_proto_init()
+	file_clew_v1_launch_proto_init()
 	file_clew_v1_node_proto_init()
 	file_clew_v1_resource_proto_init()
 	type x struct{}
@@ -762,9 +917,9 @@ func file_clew_v1_master_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_master_proto_rawDesc), len(file_clew_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_clew_v1_master_proto_goTypes,
 		DependencyIndexes: file_clew_v1_master_proto_depIdxs,

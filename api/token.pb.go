@@ -30,33 +30,47 @@ const (
 	TokenKind_TOKEN_KIND_NODE    TokenKind = 2
 	TokenKind_TOKEN_KIND_MASTER  TokenKind = 3
 	TokenKind_TOKEN_KIND_METRICS TokenKind = 7
+	// Finds the master of the application that it names.
+	TokenKind_TOKEN_KIND_TASK TokenKind = 20
 	// Signed with one node's key, and shown to that node.
 	TokenKind_TOKEN_KIND_GRANT           TokenKind = 4
 	TokenKind_TOKEN_KIND_MASTER_AT_NODE  TokenKind = 5
 	TokenKind_TOKEN_KIND_MANAGER_AT_NODE TokenKind = 6
+	// Passes: signed with one attempt's key, and shown to its master.
+	TokenKind_TOKEN_KIND_TASK_AT_MASTER     TokenKind = 21
+	TokenKind_TOKEN_KIND_VIEWER_AT_MASTER   TokenKind = 22
+	TokenKind_TOKEN_KIND_MODIFIER_AT_MASTER TokenKind = 23
 )
 
 // Enum value maps for TokenKind.
 var (
 	TokenKind_name = map[int32]string{
-		0: "TOKEN_KIND_UNSPECIFIED",
-		1: "TOKEN_KIND_USER",
-		2: "TOKEN_KIND_NODE",
-		3: "TOKEN_KIND_MASTER",
-		7: "TOKEN_KIND_METRICS",
-		4: "TOKEN_KIND_GRANT",
-		5: "TOKEN_KIND_MASTER_AT_NODE",
-		6: "TOKEN_KIND_MANAGER_AT_NODE",
+		0:  "TOKEN_KIND_UNSPECIFIED",
+		1:  "TOKEN_KIND_USER",
+		2:  "TOKEN_KIND_NODE",
+		3:  "TOKEN_KIND_MASTER",
+		7:  "TOKEN_KIND_METRICS",
+		20: "TOKEN_KIND_TASK",
+		4:  "TOKEN_KIND_GRANT",
+		5:  "TOKEN_KIND_MASTER_AT_NODE",
+		6:  "TOKEN_KIND_MANAGER_AT_NODE",
+		21: "TOKEN_KIND_TASK_AT_MASTER",
+		22: "TOKEN_KIND_VIEWER_AT_MASTER",
+		23: "TOKEN_KIND_MODIFIER_AT_MASTER",
 	}
 	TokenKind_value = map[string]int32{
-		"TOKEN_KIND_UNSPECIFIED":     0,
-		"TOKEN_KIND_USER":            1,
-		"TOKEN_KIND_NODE":            2,
-		"TOKEN_KIND_MASTER":          3,
-		"TOKEN_KIND_METRICS":         7,
-		"TOKEN_KIND_GRANT":           4,
-		"TOKEN_KIND_MASTER_AT_NODE":  5,
-		"TOKEN_KIND_MANAGER_AT_NODE": 6,
+		"TOKEN_KIND_UNSPECIFIED":        0,
+		"TOKEN_KIND_USER":               1,
+		"TOKEN_KIND_NODE":               2,
+		"TOKEN_KIND_MASTER":             3,
+		"TOKEN_KIND_METRICS":            7,
+		"TOKEN_KIND_TASK":               20,
+		"TOKEN_KIND_GRANT":              4,
+		"TOKEN_KIND_MASTER_AT_NODE":     5,
+		"TOKEN_KIND_MANAGER_AT_NODE":    6,
+		"TOKEN_KIND_TASK_AT_MASTER":     21,
+		"TOKEN_KIND_VIEWER_AT_MASTER":   22,
+		"TOKEN_KIND_MODIFIER_AT_MASTER": 23,
 	}
 )
 
@@ -251,16 +265,20 @@ const file_clew_v1_token_proto_rawDesc = "" +
 	"\vmemory_only\x18\b \x01(\bR\n" +
 	"memoryOnly\x12 \n" +
 	"\vtraceparent\x18\t \x01(\tR\vtraceparent\x126\n" +
-	"\rnode_capacity\x18( \x01(\v2\x11.clew.v1.ResourceR\fnodeCapacity*\xd5\x01\n" +
+	"\rnode_capacity\x18( \x01(\v2\x11.clew.v1.ResourceR\fnodeCapacity*\xcd\x02\n" +
 	"\tTokenKind\x12\x1a\n" +
 	"\x16TOKEN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fTOKEN_KIND_USER\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_KIND_NODE\x10\x02\x12\x15\n" +
 	"\x11TOKEN_KIND_MASTER\x10\x03\x12\x16\n" +
-	"\x12TOKEN_KIND_METRICS\x10\a\x12\x14\n" +
+	"\x12TOKEN_KIND_METRICS\x10\a\x12\x13\n" +
+	"\x0fTOKEN_KIND_TASK\x10\x14\x12\x14\n" +
 	"\x10TOKEN_KIND_GRANT\x10\x04\x12\x1d\n" +
 	"\x19TOKEN_KIND_MASTER_AT_NODE\x10\x05\x12\x1e\n" +
-	"\x1aTOKEN_KIND_MANAGER_AT_NODE\x10\x06B#Z!github.com/clew/clew/apib\x06proto3"
+	"\x1aTOKEN_KIND_MANAGER_AT_NODE\x10\x06\x12\x1d\n" +
+	"\x19TOKEN_KIND_TASK_AT_MASTER\x10\x15\x12\x1f\n" +
+	"\x1bTOKEN_KIND_VIEWER_AT_MASTER\x10\x16\x12!\n" +
+	"\x1dTOKEN_KIND_MODIFIER_AT_MASTER\x10\x17B#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_token_proto_rawDescOnce sync.Once

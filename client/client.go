@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
@@ -82,7 +81,7 @@ func (c *Client) Close() { c.peer.Close() }
 func call[Request, Response any](ctx context.Context, c *Client, timeout time.Duration,
 	method func(context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
 ) (*Response, error) {
-	if err := checkText(request); err != nil {
+	if err := rpc.CheckText(request); err != nil {
 		return nil, err
 	}
 	response, err := rpc.Call(ctx, timeout, c.patience, method, request)
@@ -90,14 +89,6 @@ func call[Request, Response any](ctx context.Context, c *Client, timeout time.Du
 		c.answered.Store(true)
 	}
 	return response, withRemedy(ctx, err)
-}
-
-// checkText refuses a request that cannot be encoded, which would look like a broken connection.
-func checkText(request any) error {
-	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "a name or a value in the request is not UTF-8; give it as UTF-8 text")
-	}
-	return nil
 }
 
 // withRemedy finishes an error that is no longer retried.

@@ -59,7 +59,7 @@ func stream[Request, Response any](ctx context.Context, c *Client,
 	open func(context.Context, *connect.Request[Request]) (*connect.ServerStreamForClient[Response], error),
 	request *Request, follow bool, take func(*Response) bool,
 ) error {
-	if err := checkText(request); err != nil {
+	if err := rpc.CheckText(request); err != nil {
 		return err
 	}
 	for patience, first := c.patience, true; ; patience, first = c.streamPatience, false {

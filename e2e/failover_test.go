@@ -190,7 +190,7 @@ func TestALogOfTheFirstLevelGetsNewEventsOnlyOnceItIsRaised(t *testing.T) {
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.resourcemanager.nodes.exclude-path", s.write("exclude", "localhost")))
 	c := s.up("--conf", "conf")
 	require.Contains(t, c.manager.stderr.String(), "the log is at feature level 1")
-	require.Regexp(t, `^The log is at feature level 1.\n\S+ +active, knows level 2 `, c.must("rmadmin", "-getFeatureLevel"))
+	require.Regexp(t, `^The log is at feature level 1.\n\S+ +active, knows level 3 `, c.must("rmadmin", "-getFeatureLevel"))
 	c.refused("needs feature level 2, and the log is at 1", "rmadmin", "-refreshNodes")
 	c.refused("embedded", "rmadmin", "-transitionToStandby", c.url)
 	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, c.awaitClosed(c.detach("--", "true")).GetFinalStatus())

@@ -63,7 +63,7 @@ var nodeRoutes = map[string]nodeRoute{
 		return err
 	}},
 	apiconnect.ContainerManagerServiceSignalContainerProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
-		return r.signal(start.GetContainerId(), api.Signal_SIGNAL_THREAD_DUMP)
+		return r.signal(start.GetContainerId(), api.Signal_SIGNAL_OUTPUT_THREAD_DUMP)
 	}},
 }
 

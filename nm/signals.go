@@ -12,7 +12,7 @@ import (
 )
 
 var signals = map[api.Signal]syscall.Signal{
-	api.Signal_SIGNAL_THREAD_DUMP: syscall.SIGQUIT, api.Signal_SIGNAL_GRACEFUL: syscall.SIGTERM, api.Signal_SIGNAL_FORCEFUL: syscall.SIGKILL,
+	api.Signal_SIGNAL_OUTPUT_THREAD_DUMP: syscall.SIGQUIT, api.Signal_SIGNAL_GRACEFUL_SHUTDOWN: syscall.SIGTERM, api.Signal_SIGNAL_FORCEFUL_SHUTDOWN: syscall.SIGKILL,
 }
 
 func signalName(signal syscall.Signal) string {

@@ -36,13 +36,13 @@ func TestSignalsReachAProgramBehindItsShellAlsoAfterARestart(t *testing.T) {
 	require.NoError(t, r.node.Close())
 	r.startNode()
 
-	require.NoError(t, r.signal(id, api.Signal_SIGNAL_THREAD_DUMP))
+	require.NoError(t, r.signal(id, api.Signal_SIGNAL_OUTPUT_THREAD_DUMP))
 	r.awaitOutput(id, "threads")
-	require.NoError(t, r.signal(id, api.Signal_SIGNAL_GRACEFUL))
+	require.NoError(t, r.signal(id, api.Signal_SIGNAL_GRACEFUL_SHUTDOWN))
 	exit := r.exit(id)
 	require.EqualValues(t, 7, exit.GetCode())
 	require.Contains(t, exit.GetDiagnostics(), "exited with code 7 after its master sent it SIGTERM")
-	require.NoError(t, r.signal(id, api.Signal_SIGNAL_FORCEFUL), "it has ended")
+	require.NoError(t, r.signal(id, api.Signal_SIGNAL_FORCEFUL_SHUTDOWN), "it has ended")
 }
 
 func TestAForcefulSignalKillsAndOthersAreRefused(t *testing.T) {
@@ -51,9 +51,9 @@ func TestAForcefulSignalKillsAndOthersAreRefused(t *testing.T) {
 	r.awaitOutput(id, "ready")
 	require.Equal(t, api.ErrorKind_ERROR_KIND_INVALID, api.KindOf(r.signal(id, api.Signal_SIGNAL_UNSPECIFIED)))
 	unknown := cluster.ContainerID{Attempt: attempt, Sequence: 99}.String()
-	require.Equal(t, api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(r.signal(unknown, api.Signal_SIGNAL_FORCEFUL)))
+	require.Equal(t, api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(r.signal(unknown, api.Signal_SIGNAL_FORCEFUL_SHUTDOWN)))
 
-	require.NoError(t, r.signal(id, api.Signal_SIGNAL_FORCEFUL))
+	require.NoError(t, r.signal(id, api.Signal_SIGNAL_FORCEFUL_SHUTDOWN))
 	exit := r.exit(id)
 	require.EqualValues(t, syscall.SIGKILL, exit.GetSignal())
 	require.EqualValues(t, 137, exit.GetStatus())

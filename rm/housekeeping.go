@@ -68,8 +68,7 @@ func (s stores) sweep(ctx context.Context, candidate *leader.Candidate, views *p
 		var inUse []uploads.Digest
 		views.View(func(state *cluster.State) {
 			for _, app := range state.Apps {
-				digests, _ := uploads.DigestsOf(app.Launch.GetOpen()) // They were checked at submission.
-				inUse = append(inUse, digests...)
+				inUse = append(inUse, uploads.UsedBy(app)...)
 			}
 		})
 		if err := cmp.Or(s.uploads.Sweep(ctx, inUse, time.Now()), s.logs.Sweep(ctx, time.Now())); err != nil && ctx.Err() == nil {

@@ -136,13 +136,18 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	}
 	m.flush, m.resign = observer.Close, candidate.Resign
 
-	m.serve(listener, options.Logger, &server.Server{
+	routes := &server.Server{
 		Candidate: candidate, Log: log, Projections: views, Uploads: store.uploads, KeptLogs: store.logs, Guard: m.guard,
 		SimpleAuth: options.Auth == AuthSimple, LoopbackOnly: options.Auth == AuthSimple && !options.AllowInsecure, Owner: owner(),
 		ConfDir:    options.ConfDir,
 		LoadConfig: func() (*config.Loaded, error) { return reloadConfig(options.ConfDir) },
 		Metrics:    observer.Handler(), ExportTraces: observer.Export, Logger: options.Logger,
-	})
+	}
+	mux := routes.Mux()
+	if err := m.plugIn(options, routes, mux); err != nil {
+		return err
+	}
+	m.serve(listener, options.Logger, routes.Handler(mux))
 	m.work(func() error { return candidate.Run(m.ctx) })
 	m.work(func() error { return store.sweep(m.ctx, candidate, views, options.Logger) })
 	select {
@@ -216,8 +221,8 @@ func (m *Manager) newCandidate(options Options, log eventlog.Store, views *proje
 	}), nil
 }
 
-func (m *Manager) serve(listener net.Listener, logger *slog.Logger, routes *server.Server) {
-	httpServer := rpc.NewServer(routes.Handler())
+func (m *Manager) serve(listener net.Listener, logger *slog.Logger, routes http.Handler) {
+	httpServer := rpc.NewServer(routes)
 	httpServer.ErrorLog = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
 	// The stores close after the last handler has returned.
 	var handlers sync.RWMutex

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/rm/internal/server"
 )
 
@@ -52,6 +53,8 @@ type Options struct {
 	// TLSCert and TLSKey are PEM files. With them the port speaks HTTPS.
 	TLSCert, TLSKey string
 	Logger          *slog.Logger
+	// Adapters serve other protocols and pages. Only the clew command can make them.
+	Adapters []adapter.OnManager
 }
 
 // resolve fills in the defaults, and refuses options that are unsafe or contradictory.

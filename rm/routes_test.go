@@ -106,6 +106,11 @@ var routes = map[string]route{
 		return &api.AllocateRequest{Number: 2}
 	}},
 	apiconnect.MasterServiceAwaitNoticesProcedure: {may: masters},
+	apiconnect.RecoveryServiceSaveStateProcedure:  {may: masters},
+	// The scene's master has no port.
+	apiconnect.LocatorServiceLocateMasterProcedure: {may: append(slices.Clone(modifiers), viewGroup), then: api.ErrorKind_ERROR_KIND_NOT_FOUND, request: func(s *scene) proto.Message {
+		return &api.LocateMasterRequest{ApplicationId: s.app}
+	}},
 	apiconnect.MasterServiceFinishMasterProcedure: {may: masters, request: func(*scene) proto.Message {
 		return &api.FinishMasterRequest{FinalStatus: api.FinalStatus_FINAL_STATUS_SUCCEEDED}
 	}},

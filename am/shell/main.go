@@ -27,7 +27,7 @@ func Main(ctx context.Context, args []string) int {
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	err = run(ctx, job, am.Options{}, firstPause)
+	err = run(ctx, job, am.Options{})
 	switch {
 	case err == nil:
 		return 0

@@ -4,44 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/clew/clew/am"
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/cluster"
 )
 
-// A host that takes no launch is blacklisted for a pause, which doubles each time up to 32 seconds.
-// It is never shunned for good, since it may be the only one.
-const (
-	firstPause   = 250 * time.Millisecond
-	maxDoublings = 7
-	// maxPauses come to a minute. If a node still refuses then, while no task runs or has ended on
-	// another, the job gives up.
-	maxPauses = 8
-)
+// maxPauses of a host come to a minute. If a node still refuses then, while no task runs or has ended on
+// another, the job gives up.
+const maxPauses = 8
 
 // runner is one attempt at a job.
 type runner struct {
 	master  *am.Master
 	tasks   *tasks
 	indexes map[string]int // Of the tasks in containers, by container id.
-
-	firstPause time.Duration
-	pauses     map[string]int // In a row, by node id.
-	fruitless  int            // Pauses on all nodes since a task last ran to an end.
-	paused     sync.Map       // The hosts that are blacklisted now.
 }
 
-func run(ctx context.Context, job Job, options am.Options, firstPause time.Duration) error {
+func run(ctx context.Context, job Job, options am.Options) error {
 	master, err := am.Register(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer master.Close()
-	r := &runner{master: master, tasks: newTasks(job), indexes: map[string]int{},
-		firstPause: firstPause, pauses: map[string]int{}}
+	r := &runner{master: master, tasks: newTasks(job), indexes: map[string]int{}}
 	if err := r.recover(ctx); err != nil {
 		return err
 	}
@@ -130,34 +115,13 @@ func (r *runner) ended(ended am.Ended) bool {
 	delete(r.indexes, ended.ContainerID)
 	transition := &api.TaskTransition{Task: taskName(index), State: r.tasks.end(index, ended), ContainerId: ended.ContainerID}
 	if !ended.Succeeded() {
-		transition.Message = describe(ended)
+		transition.Message = ended.Describe()
 	}
 	r.master.Report(transition)
-	if ended.LaunchErr != nil || ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED {
-		if !r.tasks.over() {
-			r.avoid(ended)
+	if ended.NeverRan() && !r.tasks.over() {
+		if pauses := r.master.Avoid(ended.NodeID); pauses > maxPauses && r.tasks.running == 0 {
+			r.tasks.fatal = fmt.Sprintf("no node took a launch in %d rounds; the last time, %s %s", pauses, ended.Task, ended.Describe())
 		}
-	} else if ended.Succeeded() || ended.Failed() {
-		delete(r.pauses, ended.NodeID)
-		r.fruitless = 0
 	}
 	return transition.GetState() == api.TaskState_TASK_STATE_RETRYING
-}
-
-// avoid keeps the job from spinning on a node that takes no launch.
-func (r *runner) avoid(ended am.Ended) {
-	host := cluster.NodeID(ended.NodeID).Host()
-	if _, paused := r.paused.LoadOrStore(host, true); !paused { // Otherwise it was granted before the pause.
-		pause := r.firstPause << min(r.pauses[ended.NodeID], maxDoublings)
-		r.pauses[ended.NodeID]++
-		r.fruitless++
-		r.master.Blacklist(host)
-		time.AfterFunc(pause, func() {
-			r.master.Unblacklist(host)
-			r.paused.Delete(host)
-		})
-	}
-	if min(r.pauses[ended.NodeID], r.fruitless) > maxPauses && r.tasks.running == 0 {
-		r.tasks.fatal = fmt.Sprintf("no node took a launch in %d rounds; the last time, %s %s", r.fruitless, ended.Task, describe(ended))
-	}
 }

@@ -33,7 +33,7 @@ func runJob(t testing.TB, job Job, configure func(*fake.Cluster)) *fake.Cluster 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	job.Command = []string{"work"}
-	require.NoError(t, run(ctx, job, am.Options{Managers: []string{c.URL}, Token: fake.Token}, time.Millisecond))
+	require.NoError(t, run(ctx, job, am.Options{Managers: []string{c.URL}, Token: fake.Token, FirstPause: time.Millisecond}))
 	c.Do(func() { c.Fault = nil })
 	return c
 }
@@ -99,7 +99,7 @@ func TestARetryAvoidsTheHostThatCouldNotLaunch(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		done <- run(ctx, Job{Command: []string{"work"}, Count: 1, Retries: 3}, am.Options{Managers: []string{c.URL}, Token: fake.Token}, time.Hour)
+		done <- run(ctx, Job{Command: []string{"work"}, Count: 1, Retries: 3}, am.Options{Managers: []string{c.URL}, Token: fake.Token, FirstPause: time.Hour})
 	}()
 	c.Await(t, func() bool { return c.Blacklisted || c.Finish != nil })
 	cancel()

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/clew/clew/am"
@@ -117,9 +116,9 @@ func (t *tasks) score(index int, ended am.Ended) api.TaskState {
 		which = fmt.Sprintf("%s (%s, after %d tries)", taskName(index), ended.ContainerID, tries)
 	}
 	if t.fatal == "" && (badSpec || ended.Exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED) {
-		t.fatal = which + ": " + describe(ended)
+		t.fatal = which + ": " + ended.Describe()
 	} else if t.failed == 1 {
-		t.firstFailure = which + ": " + describe(ended)
+		t.firstFailure = which + ": " + ended.Describe()
 	}
 	return api.TaskState_TASK_STATE_FAILED
 }
@@ -138,30 +137,4 @@ func (t *tasks) outcome() (api.FinalStatus, string) {
 		return failed, fmt.Sprintf("1 of %d tasks failed; it was %s", t.job.Count, t.firstFailure)
 	}
 	return failed, fmt.Sprintf("%d of %d tasks failed; the first was %s", t.failed, t.job.Count, t.firstFailure)
-}
-
-var exitWords = map[api.ExitReason]string{
-	api.ExitReason_EXIT_REASON_RELEASED:          "was given back",
-	api.ExitReason_EXIT_REASON_EXPIRED:           "was not launched in time",
-	api.ExitReason_EXIT_REASON_NODE_LOST:         "was lost with its node",
-	api.ExitReason_EXIT_REASON_PREEMPTED:         "was preempted",
-	api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER: "was stopped",
-}
-
-// describe says how a try ended. A node's account of a failed process has its code and the end of
-// its standard error.
-func describe(ended am.Ended) string {
-	exit := ended.Exit
-	words, known := exitWords[exit.GetReason()]
-	switch {
-	case ended.LaunchErr != nil:
-		return fmt.Sprintf("could not be launched on %s: %v", ended.NodeID, ended.LaunchErr)
-	case exit.GetReason() == api.ExitReason_EXIT_REASON_LAUNCH_FAILED:
-		return fmt.Sprintf("could not be launched on %s: %s", ended.NodeID, exit.GetDiagnostics())
-	case !known:
-		return cmp.Or(exit.GetDiagnostics(), fmt.Sprintf("ended with status %d", exit.GetStatus()))
-	case exit.GetDiagnostics() == "":
-		return words
-	}
-	return words + ": " + exit.GetDiagnostics()
 }

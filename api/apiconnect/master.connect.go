@@ -23,6 +23,8 @@ const _ = connect.IsAtLeastVersion1_13_0
 const (
 	// MasterServiceName is the fully-qualified name of the MasterService service.
 	MasterServiceName = "clew.v1.MasterService"
+	// RecoveryServiceName is the fully-qualified name of the RecoveryService service.
+	RecoveryServiceName = "clew.v1.RecoveryService"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -44,6 +46,9 @@ const (
 	// MasterServiceFinishMasterProcedure is the fully-qualified name of the MasterService's
 	// FinishMaster RPC.
 	MasterServiceFinishMasterProcedure = "/clew.v1.MasterService/FinishMaster"
+	// RecoveryServiceSaveStateProcedure is the fully-qualified name of the RecoveryService's SaveState
+	// RPC.
+	RecoveryServiceSaveStateProcedure = "/clew.v1.RecoveryService/SaveState"
 )
 
 // MasterServiceClient is a client for the clew.v1.MasterService service.
@@ -200,4 +205,76 @@ func (UnimplementedMasterServiceHandler) AwaitNotices(context.Context, *connect.
 
 func (UnimplementedMasterServiceHandler) FinishMaster(context.Context, *connect.Request[api.FinishMasterRequest]) (*connect.Response[api.FinishMasterResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.MasterService.FinishMaster is not implemented"))
+}
+
+// RecoveryServiceClient is a client for the clew.v1.RecoveryService service.
+type RecoveryServiceClient interface {
+	// SaveState keeps a few bytes in the log, sealed, for the application's later attempts.
+	SaveState(context.Context, *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error)
+}
+
+// NewRecoveryServiceClient constructs a client for the clew.v1.RecoveryService service. By default,
+// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
+// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
+// or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewRecoveryServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) RecoveryServiceClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	recoveryServiceMethods := api.File_clew_v1_master_proto.Services().ByName("RecoveryService").Methods()
+	return &recoveryServiceClient{
+		saveState: connect.NewClient[api.SaveStateRequest, api.SaveStateResponse](
+			httpClient,
+			baseURL+RecoveryServiceSaveStateProcedure,
+			connect.WithSchema(recoveryServiceMethods.ByName("SaveState")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// recoveryServiceClient implements RecoveryServiceClient.
+type recoveryServiceClient struct {
+	saveState *connect.Client[api.SaveStateRequest, api.SaveStateResponse]
+}
+
+// SaveState calls clew.v1.RecoveryService.SaveState.
+func (c *recoveryServiceClient) SaveState(ctx context.Context, req *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error) {
+	return c.saveState.CallUnary(ctx, req)
+}
+
+// RecoveryServiceHandler is an implementation of the clew.v1.RecoveryService service.
+type RecoveryServiceHandler interface {
+	// SaveState keeps a few bytes in the log, sealed, for the application's later attempts.
+	SaveState(context.Context, *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error)
+}
+
+// NewRecoveryServiceHandler builds an HTTP handler from the service implementation. It returns the
+// path on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewRecoveryServiceHandler(svc RecoveryServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	recoveryServiceMethods := api.File_clew_v1_master_proto.Services().ByName("RecoveryService").Methods()
+	recoveryServiceSaveStateHandler := connect.NewUnaryHandler(
+		RecoveryServiceSaveStateProcedure,
+		svc.SaveState,
+		connect.WithSchema(recoveryServiceMethods.ByName("SaveState")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/clew.v1.RecoveryService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case RecoveryServiceSaveStateProcedure:
+			recoveryServiceSaveStateHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedRecoveryServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedRecoveryServiceHandler struct{}
+
+func (UnimplementedRecoveryServiceHandler) SaveState(context.Context, *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.RecoveryService.SaveState is not implemented"))
 }

@@ -66,6 +66,9 @@ func exportCommit(commit eventlog.Commit, emit func(Entry) error) error {
 		if launch := event.GetApplicationSubmitted().GetLaunch(); launch != nil {
 			launch.Secrets = nil
 		}
+		if sealed := event.GetMasterStateSaved().GetSaved().GetSealed(); sealed != nil {
+			sealed.Secrets = nil
+		}
 		if chunk := event.GetSnapshotChunk(); chunk != nil {
 			chunk.Data = nil
 		}

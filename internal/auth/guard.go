@@ -66,6 +66,14 @@ func (g *Guard) Current() Key { return g.rules.Load().live.Newest() }
 // ForNode returns keys whose token a node accepts, whichever of them it holds.
 func (g *Guard) ForNode(nodeID string) Keys { return g.rules.Load().live.ForNode(nodeID) }
 
+// ForMaster returns keys whose pass an attempt's master accepts, whichever of them it was given.
+func (g *Guard) ForMaster(attemptID string) (keys Keys) {
+	for _, key := range g.rules.Load().live {
+		keys = append(keys, key.ForMaster(attemptID))
+	}
+	return keys
+}
+
 // Issue returns a token of the current key that no revocation so far covers.
 func (g *Guard) Issue(claims *api.Claims) string {
 	r := g.rules.Load()

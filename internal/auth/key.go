@@ -65,6 +65,9 @@ func (k Key) ID() string { return hex.EncodeToString(k.derive("id")[:8]) }
 // ForNode returns the key of one node.
 func (k Key) ForNode(nodeID string) Key { return k.derive("node " + nodeID) }
 
+// ForMaster returns the key with which one attempt's master checks its callers.
+func (k Key) ForMaster(attemptID string) Key { return k.derive("master " + attemptID) }
+
 // String keeps a key out of logs.
 func (k Key) String() string { return "key " + k.ID() }
 

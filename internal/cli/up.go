@@ -94,6 +94,7 @@ func startCluster(ctx context.Context, options rm.Options, flags *nodeFlags, cou
 			return nil, err
 		}
 	}
+	options.Adapters = managerAdapters(flags.fleeting)
 	manager, err := rm.Start(ctx, options)
 	if err != nil {
 		return nil, err

@@ -75,6 +75,8 @@ func (s *State) apply(event *api.Event) error {
 		return onAttempt(s, at, body.MasterRegistered, s.registerMaster)
 	case *api.Event_MasterUnregistered:
 		return onAttempt(s, at, body.MasterUnregistered, s.unregisterMaster)
+	case *api.Event_MasterStateSaved:
+		return onAttempt(s, at, body.MasterStateSaved, saveState)
 	case *api.Event_AttemptEnded:
 		return onAttempt(s, at, body.AttemptEnded, s.endAttempt)
 

@@ -118,6 +118,14 @@ func (s *State) noteTask(app *App, _ int64, e *api.TaskChanged) error {
 	return nil
 }
 
+func saveState(app *App, _ int64, e *api.MasterStateSaved) error {
+	if revision := e.GetSaved().GetRevision(); revision <= app.Saved.GetRevision() {
+		return fmt.Errorf("saved revision %d follows %d", revision, app.Saved.GetRevision())
+	}
+	app.Saved = e.GetSaved()
+	return nil
+}
+
 func (s *State) changeBlacklist(app *App, _ int64, e *api.BlacklistChanged) error {
 	removed := slices.Sorted(slices.Values(e.GetRemoved()))
 	places := slices.DeleteFunc(slices.Concat(app.Session.GetBlacklist(), e.GetAdded()), func(place string) bool {

@@ -31,7 +31,7 @@ func (s *State) Export() *api.State {
 
 // Export returns the application without its containers. It shares memory with the state.
 func (a *App) Export() *api.LiveApplication {
-	out := &api.LiveApplication{Application: a.Record, Launch: a.Launch, Session: a.Session}
+	out := &api.LiveApplication{Application: a.Record, Launch: a.Launch, Session: a.Session, Saved: a.Saved}
 	for _, demand := range a.Demands {
 		out.Demands = append(out.Demands, demand.Record)
 	}
@@ -95,7 +95,7 @@ func (s *State) restoreApp(live *api.LiveApplication) error {
 	if err != nil {
 		return err
 	}
-	app := &App{ID: id, Record: live.GetApplication(), Launch: live.GetLaunch(), Session: live.GetSession()}
+	app := &App{ID: id, Record: live.GetApplication(), Launch: live.GetLaunch(), Session: live.GetSession(), Saved: live.GetSaved()}
 	for _, record := range live.GetDemands() {
 		demand := &Demand{Record: record, App: app}
 		if demand.Key, err = s.DemandKey(record.GetKey()); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // FeatureLevel is the newest set of events that this build reads and writes. A new log starts at it.
-const FeatureLevel = 2
+const FeatureLevel = 3
 
 // kindsByLevel says which level first allows each kind of event. A level that has been released never changes.
 var kindsByLevel = [FeatureLevel + 1][]EventKind{
@@ -27,6 +27,9 @@ var kindsByLevel = [FeatureLevel + 1][]EventKind{
 		"feature_level_raised", "leader_resigned",
 		"node_health_changed", "node_lists_changed", "node_decommissioning", "node_recommissioned",
 		"logs_kept",
+	},
+	3: {
+		"master_state_saved",
 	},
 }
 

@@ -47,9 +47,10 @@ type App struct {
 	ID         AppID
 	Record     *api.Application
 	Launch     *api.SealedLaunch
-	Session    *api.Session // Nil between attempts.
-	Demands    []*Demand    // In the order of their keys. A count may be 0.
-	Containers []*Container // In no order, which the end of one changes.
+	Saved      *api.SavedState // Nil until a master saves something.
+	Session    *api.Session    // Nil between attempts.
+	Demands    []*Demand       // In the order of their keys. A count may be 0.
+	Containers []*Container    // In no order, which the end of one changes.
 
 	nodes         []*Node // Those that have had a container of it, with repeats. Some may be forgotten.
 	distinctNodes int     // How many there were when repeats were last removed.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/text"
@@ -124,13 +125,26 @@ func (p *Peer) Close() { p.transport.CloseIdleConnections() }
 //
 //	tracker := rpc.Dial(peer, apiconnect.NewNodeTrackerServiceClient)
 func Dial[C any](peer *Peer, newClient func(connect.HTTPClient, string, ...connect.ClientOption) C) C {
-	typedErrors := connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
+	return newClient(peer, peer.URL(), TypedErrors())
+}
+
+// TypedErrors makes a client's unary calls return *api.Error.
+func TypedErrors() connect.ClientOption {
+	typed := connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
 		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 			response, err := next(ctx, request)
 			return response, FromWire(ctx, err)
 		}
 	})
-	return newClient(peer, peer.URL(), connect.WithReadMaxBytes(maxResponseBytes), connect.WithInterceptors(typedErrors))
+	return connect.WithClientOptions(connect.WithReadMaxBytes(maxResponseBytes), connect.WithInterceptors(typed))
+}
+
+// CheckText refuses a request that cannot be encoded, which would look like a broken connection.
+func CheckText(request any) error {
+	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "a name or a value in the request is not UTF-8; give it as UTF-8 text")
+	}
+	return nil
 }
 
 // Forever is a patience that only the context ends.

@@ -28,6 +28,9 @@ const UserHeader = "Clew-User"
 // ProxyHeader carries the name of the user for whom the caller acts.
 const ProxyHeader = "Clew-Proxy-For"
 
+// PassHeader carries a caller's pass to a master.
+const PassHeader = "Clew-Master-Pass"
+
 // compressFromBytes keeps everyday messages away from gzip, which costs more than it saves on them.
 const compressFromBytes = 1 << 20
 
@@ -42,13 +45,13 @@ type wireErrors struct{}
 func (wireErrors) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
-		return response, ToWire(withCause(ctx, err))
+		return response, ToWire(WithCause(ctx, err))
 	}
 }
 
 func (wireErrors) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		return ToWire(withCause(ctx, next(ctx, conn)))
+		return ToWire(WithCause(ctx, next(ctx, conn)))
 	}
 }
 
@@ -56,8 +59,8 @@ func (wireErrors) WrapStreamingClient(next connect.StreamingClientFunc) connect.
 	return next
 }
 
-// withCause replaces the error of a call that the server itself ended, by the *api.Error that it gave as the cause.
-func withCause(ctx context.Context, err error) error {
+// WithCause replaces the error of a call that the server itself ended, by the *api.Error that it gave as the cause.
+func WithCause(ctx context.Context, err error) error {
 	if cause, ok := errors.AsType[*api.Error](context.Cause(ctx)); ok && err != nil {
 		return cause
 	}

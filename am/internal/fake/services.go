@@ -44,6 +44,7 @@ func answer[Response any](c *Cluster, header http.Header, token string, fill fun
 func (s services) RegisterMaster(_ context.Context, r *connect.Request[api.RegisterMasterRequest]) (*connect.Response[api.RegisterMasterResponse], error) {
 	return answer(s.Cluster, r.Header(), Token, func(response *api.RegisterMasterResponse) error {
 		response.AttemptId, response.Inherited = fmt.Sprint("appattempt_1_0001_", s.Attempt), s.Inherited
+		response.MasterKey = []byte("the key of a master")
 		return nil
 	})
 }

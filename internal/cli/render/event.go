@@ -102,6 +102,8 @@ func (e *eventWords) part(name string, message proto.Message) {
 		e.add("policy", Enum(part.GetPolicy()))
 	case *api.SealedLaunch:
 		e.add("command", strings.Join(slices.Concat(part.GetOpen().GetArguments(), part.GetOpen().GetShell()), " "))
+	case *api.SavedState:
+		e.add("revision", strconv.FormatUint(part.GetRevision(), 10))
 	case *api.DemandKey:
 		if part.GetMaster() {
 			e.add("master", "true")

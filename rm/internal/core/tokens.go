@@ -12,6 +12,11 @@ func (c *Core) masterToken(attempt cluster.AttemptID) string {
 	return c.liveKeys().Newest().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
 }
 
+// taskToken never expires either: it finds no master once its application has finished.
+func (c *Core) taskToken(app cluster.AppID) string {
+	return c.liveKeys().Newest().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_TASK, Subject: app.String()})
+}
+
 // grantToken is signed under every live key, as the node may change from one to another before the launch.
 func (c *Core) grantToken(container *cluster.Container) string {
 	record := container.Record

@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
@@ -44,7 +45,7 @@ func callerOf(ctx context.Context) caller {
 func (s *Server) authenticated(next http.Handler) http.Handler {
 	connectErrors := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		who, bearer, err := s.authenticate(r)
+		who, bearer, err := s.authenticate(adapter.CredentialsOf(r))
 		if err != nil && r.Method == http.MethodPost {
 			_ = connectErrors.Write(w, r, rpc.ToWire(err))
 			return
@@ -67,23 +68,23 @@ func (s *Server) authenticated(next http.Handler) http.Handler {
 }
 
 // authenticate returns no bearer if it believes a name instead of a token.
-func (s *Server) authenticate(r *http.Request) (who caller, bearer auth.Bearer, err error) {
-	if token := rpc.Bearer(r.Header); token != "" {
-		bearer, err = s.Guard.Verify(token, time.Now())
+func (s *Server) authenticate(given adapter.Credentials) (who caller, bearer auth.Bearer, err error) {
+	if given.Token != "" {
+		bearer, err = s.Guard.Verify(given.Token, time.Now())
 		who = caller{kind: bearer.Claims.GetKind(), subject: bearer.Claims.GetSubject(), admin: bearer.Claims.GetAdmin(), keyID: bearer.KeyID}
 	} else if !s.SimpleAuth {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED,
 			"the manager needs a token; set CLEW_TOKEN_FILE to admin.token in its data folder, or to one from `clew token`")
 	}
-	if name := r.Header.Get(rpc.UserHeader); s.SimpleAuth && name != "" && who.kind != api.TokenKind_TOKEN_KIND_MASTER {
+	if name := given.User; s.SimpleAuth && name != "" && who.kind != api.TokenKind_TOKEN_KIND_MASTER && who.kind != api.TokenKind_TOKEN_KIND_TASK {
 		who, bearer, err = caller{kind: api.TokenKind_TOKEN_KIND_USER, subject: name, admin: name == s.Owner}, auth.Bearer{}, nil
 	}
 	if err != nil || who.kind != api.TokenKind_TOKEN_KIND_USER {
 		return who, bearer, err
 	}
 	err = auth.CheckUser(who.subject)
-	if name := r.Header.Get(rpc.ProxyHeader); err == nil && name != "" && name != who.subject {
-		who.proxyFor, who.remote, who.admin, err = name, r.RemoteAddr, false, auth.CheckUser(name)
+	if name := given.ProxyFor; err == nil && name != "" && name != who.subject {
+		who.proxyFor, who.remote, who.admin, err = name, given.Remote, false, auth.CheckUser(name)
 	}
 	if err != nil {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%v", err)

@@ -38,10 +38,14 @@ func (s *Server) putLogs(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// ReadLog fetches from the container's node, so that users need no token for nodes and no route to them.
-// Where the node leaves off, the store goes on.
 func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadLogRequest], stream *connect.ServerStream[api.ReadLogResponse]) error {
-	id, err := cluster.ParseContainerID(r.Msg.GetContainerId())
+	return s.readLog(ctx, r.Msg, stream.Send)
+}
+
+// readLog fetches from the container's node, so that users need no token for nodes and no route to them.
+// Where the node leaves off, the store goes on.
+func (s *Server) readLog(ctx context.Context, request *api.ReadLogRequest, deliver func(*api.ReadLogResponse) error) error {
+	id, err := cluster.ParseContainerID(request.GetContainerId())
 	if err != nil {
 		return err
 	}
@@ -52,12 +56,12 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 	if err != nil {
 		return err
 	}
-	rest := proto.CloneOf(r.Msg)
+	rest := proto.CloneOf(request)
 	send := func(piece *api.ReadLogResponse) error {
 		rest.Offset = piece.GetNextOffset()
-		return stream.Send(piece)
+		return deliver(piece)
 	}
-	nodeErr := s.readFromNode(ctx, container, r.Msg, send)
+	nodeErr := s.readFromNode(ctx, container, request, send)
 	if nodeErr == nil || ctx.Err() != nil || container.GetEndedMs() == 0 {
 		return nodeErr
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/rm/internal/core"
 	"github.com/clew/clew/rm/internal/leader"
+	"github.com/clew/clew/rm/internal/uploads"
 )
 
 // maxNoticeWait is the longest wait that the protocol allows.
@@ -67,4 +68,19 @@ func (s masterService) AwaitNotices(ctx context.Context, r *connect.Request[api.
 		response = &api.AwaitNoticesResponse{}
 	}
 	return respond(response, err)
+}
+
+func (s masterService) SaveState(ctx context.Context, r *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error) {
+	term, attempt, err := s.master(ctx)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := core.SealState(s.Guard.Current(), attempt.App, r.Msg)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := uploads.DigestsOf(saved.GetSealed().GetOpen()); err != nil {
+		return nil, err
+	}
+	return respond(leader.Do(ctx, term, r.Msg, func(c *core.Core) (*api.SaveStateResponse, error) { return c.SaveState(attempt, saved) }))
 }

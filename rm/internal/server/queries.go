@@ -87,7 +87,11 @@ func (s clientService) GetState(ctx context.Context, r *connect.Request[api.GetS
 }
 
 func (s clientService) StreamEvents(ctx context.Context, r *connect.Request[api.StreamEventsRequest], stream *connect.ServerStream[api.StreamEventsResponse]) error {
-	if id := r.Msg.GetApplicationId(); id != "" {
+	return s.events(ctx, r.Msg, stream.Send)
+}
+
+func (s *Server) events(ctx context.Context, request *api.StreamEventsRequest, send func(*api.StreamEventsResponse) error) error {
+	if id := request.GetApplicationId(); id != "" {
 		if _, err := s.viewWhole(ctx, id); err != nil {
 			return err
 		}
@@ -96,5 +100,5 @@ func (s clientService) StreamEvents(ctx context.Context, r *connect.Request[api.
 	} else if !core.Administers(user) {
 		return notAdministrator(user, "read every application's events (--app names one)")
 	}
-	return s.Projections.Events(ctx, r.Msg, stream.Send)
+	return s.Projections.Events(ctx, request, send)
 }

@@ -55,6 +55,8 @@ func (s *Server) Mux() *rpc.Mux {
 	guarded(apiconnect.NewAdminServiceHandler(adminService{s}, options))
 	guarded(apiconnect.NewAccessServiceHandler(accessService{s}, options))
 	guarded(apiconnect.NewMasterServiceHandler(masterService{s}, options))
+	guarded(apiconnect.NewRecoveryServiceHandler(masterService{s}, options))
+	guarded(apiconnect.NewLocatorServiceHandler(locatorService{s}, options))
 	guarded(apiconnect.NewNodeTrackerServiceHandler(nodeService{s}, options, connect.WithInterceptors(connect.UnaryInterceptorFunc(s.underNodeToken))))
 	guarded("PUT /files/{digest}", plain(s.putFile))
 	guarded("HEAD /files/{digest}", plain(s.headFile))
@@ -66,9 +68,8 @@ func (s *Server) Mux() *rpc.Mux {
 	return mux
 }
 
-// Handler serves the routes.
-func (s *Server) Handler() http.Handler {
-	mux := s.Mux()
+// Handler serves the routes of Mux, and those that adapters have added to it.
+func (s *Server) Handler(mux *rpc.Mux) http.Handler {
 	if !s.LoopbackOnly {
 		return mux
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/blob"
+	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
 )
 
@@ -194,4 +195,12 @@ func (s *Store) removeIfUnused(ctx context.Context, digest Digest, now time.Time
 		}
 	}
 	return nil
+}
+
+// UsedBy returns the uploads that a live application may still need.
+func UsedBy(app *cluster.App) []Digest {
+	// Both lists were checked before they were logged.
+	submitted, _ := DigestsOf(app.Launch.GetOpen())
+	saved, _ := DigestsOf(app.Saved.GetSealed().GetOpen())
+	return append(submitted, saved...)
 }
