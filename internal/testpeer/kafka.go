@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/stretchr/testify/require"
+
+	"github.com/clew/clew/internal/testpeer/tether"
 )
 
 // startPatience is generous because a JVM starts slowly on a machine that is busy with other tests.
@@ -197,19 +198,9 @@ func (b *Broker) launch(t testing.TB) {
 	require.NoError(t, err)
 	defer func() { _ = output.Close() }()
 	cmd := exec.Command(b.command[0], b.command[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, diesWithParent()
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// The parent whose death counts is a thread, so it must last as long as the broker.
-		runtime.LockOSThread()
-		defer close(exited)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait()
-		}
-	}()
-	require.NoError(t, <-started)
+	cmd.Stdout, cmd.Stderr = output, output
+	exited, err := tether.Start(cmd)
+	require.NoError(t, err)
 	b.process, b.exited = cmd.Process, exited
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/internal/s3"
+	"github.com/clew/clew/internal/testpeer/tether"
 )
 
 // s3Users are admin, who may do anything, and ada, who may only read the bucket of her name.
@@ -37,10 +38,13 @@ func S3(t testing.TB) S3Server {
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
 		cmd.Args = append(cmd.Args, fmt.Sprintf("-%s.port=%d", part, base+2*i), fmt.Sprintf("-%s.port.grpc=%d", part, base+2*i+1))
 	}
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}, output, output, diesWithParent()
-	require.NoError(t, cmd.Start())
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}, output, output
+	exited, err := tether.Start(cmd)
+	require.NoError(t, err)
 	t.Cleanup(func() {
-		_, _, _ = cmd.Process.Kill(), cmd.Wait(), output.Close()
+		_ = cmd.Process.Kill()
+		<-exited
+		_ = output.Close()
 		if written, _ := os.ReadFile(output.Name()); t.Failed() {
 			t.Logf("SeaweedFS wrote:\n%s", written[max(0, len(written)-2000):])
 		}
