@@ -21,66 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// SettingsPart is what one of the refreshes of `yarn rmadmin` takes.
-type SettingsPart int32
-
-const (
-	SettingsPart_SETTINGS_PART_UNSPECIFIED SettingsPart = 0
-	// -refreshAdminAcls
-	SettingsPart_SETTINGS_PART_ADMIN_ACL SettingsPart = 1
-	// -refreshUserToGroupsMappings
-	SettingsPart_SETTINGS_PART_USER_GROUPS SettingsPart = 2
-	// -refreshSuperUserGroupsConfiguration
-	SettingsPart_SETTINGS_PART_PROXY_USERS SettingsPart = 3
-	// -refreshClusterMaxPriority
-	SettingsPart_SETTINGS_PART_MAX_PRIORITY SettingsPart = 4
-)
-
-// Enum value maps for SettingsPart.
-var (
-	SettingsPart_name = map[int32]string{
-		0: "SETTINGS_PART_UNSPECIFIED",
-		1: "SETTINGS_PART_ADMIN_ACL",
-		2: "SETTINGS_PART_USER_GROUPS",
-		3: "SETTINGS_PART_PROXY_USERS",
-		4: "SETTINGS_PART_MAX_PRIORITY",
-	}
-	SettingsPart_value = map[string]int32{
-		"SETTINGS_PART_UNSPECIFIED":  0,
-		"SETTINGS_PART_ADMIN_ACL":    1,
-		"SETTINGS_PART_USER_GROUPS":  2,
-		"SETTINGS_PART_PROXY_USERS":  3,
-		"SETTINGS_PART_MAX_PRIORITY": 4,
-	}
-)
-
-func (x SettingsPart) Enum() *SettingsPart {
-	p := new(SettingsPart)
-	*p = x
-	return p
-}
-
-func (x SettingsPart) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (SettingsPart) Descriptor() protoreflect.EnumDescriptor {
-	return file_clew_v1_admin_proto_enumTypes[0].Descriptor()
-}
-
-func (SettingsPart) Type() protoreflect.EnumType {
-	return &file_clew_v1_admin_proto_enumTypes[0]
-}
-
-func (x SettingsPart) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use SettingsPart.Descriptor instead.
-func (SettingsPart) EnumDescriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{0}
-}
-
 type RefreshQueuesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1083,718 +1023,11 @@ func (x *ExportTracesResponse) GetNextPageToken() string {
 	return ""
 }
 
-type RefreshSettingsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Part          SettingsPart           `protobuf:"varint,1,opt,name=part,proto3,enum=clew.v1.SettingsPart" json:"part,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RefreshSettingsRequest) Reset() {
-	*x = RefreshSettingsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RefreshSettingsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RefreshSettingsRequest) ProtoMessage() {}
-
-func (x *RefreshSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RefreshSettingsRequest.ProtoReflect.Descriptor instead.
-func (*RefreshSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *RefreshSettingsRequest) GetPart() SettingsPart {
-	if x != nil {
-		return x.Part
-	}
-	return SettingsPart_SETTINGS_PART_UNSPECIFIED
-}
-
-type RefreshSettingsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Changes       []string               `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RefreshSettingsResponse) Reset() {
-	*x = RefreshSettingsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RefreshSettingsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RefreshSettingsResponse) ProtoMessage() {}
-
-func (x *RefreshSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RefreshSettingsResponse.ProtoReflect.Descriptor instead.
-func (*RefreshSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *RefreshSettingsResponse) GetChanges() []string {
-	if x != nil {
-		return x.Changes
-	}
-	return nil
-}
-
-type GetGroupsRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty means the caller.
-	User          string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetGroupsRequest) Reset() {
-	*x = GetGroupsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetGroupsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetGroupsRequest) ProtoMessage() {}
-
-func (x *GetGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetGroupsRequest.ProtoReflect.Descriptor instead.
-func (*GetGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *GetGroupsRequest) GetUser() string {
-	if x != nil {
-		return x.User
-	}
-	return ""
-}
-
-type GetGroupsResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The primary one first. None for a user who is not known.
-	Groups        []string `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetGroupsResponse) Reset() {
-	*x = GetGroupsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetGroupsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetGroupsResponse) ProtoMessage() {}
-
-func (x *GetGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetGroupsResponse.ProtoReflect.Descriptor instead.
-func (*GetGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *GetGroupsResponse) GetGroups() []string {
-	if x != nil {
-		return x.Groups
-	}
-	return nil
-}
-
-type AddLabelsRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// One that is there already is left alone, and refused if its exclusivity differs.
-	Labels        []*LabelConfig `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *AddLabelsRequest) Reset() {
-	*x = AddLabelsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[23]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *AddLabelsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*AddLabelsRequest) ProtoMessage() {}
-
-func (x *AddLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[23]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use AddLabelsRequest.ProtoReflect.Descriptor instead.
-func (*AddLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{23}
-}
-
-func (x *AddLabelsRequest) GetLabels() []*LabelConfig {
-	if x != nil {
-		return x.Labels
-	}
-	return nil
-}
-
-type AddLabelsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *AddLabelsResponse) Reset() {
-	*x = AddLabelsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[24]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *AddLabelsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*AddLabelsResponse) ProtoMessage() {}
-
-func (x *AddLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[24]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use AddLabelsResponse.ProtoReflect.Descriptor instead.
-func (*AddLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{24}
-}
-
-type RemoveLabelsRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The nodes that have one of them lose it. One that a queue names, or that work still uses, is refused.
-	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RemoveLabelsRequest) Reset() {
-	*x = RemoveLabelsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[25]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RemoveLabelsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RemoveLabelsRequest) ProtoMessage() {}
-
-func (x *RemoveLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[25]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RemoveLabelsRequest.ProtoReflect.Descriptor instead.
-func (*RemoveLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{25}
-}
-
-func (x *RemoveLabelsRequest) GetNames() []string {
-	if x != nil {
-		return x.Names
-	}
-	return nil
-}
-
-type RemoveLabelsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RemoveLabelsResponse) Reset() {
-	*x = RemoveLabelsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[26]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RemoveLabelsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RemoveLabelsResponse) ProtoMessage() {}
-
-func (x *RemoveLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[26]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RemoveLabelsResponse.ProtoReflect.Descriptor instead.
-func (*RemoveLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{26}
-}
-
-type ReplaceNodeLabelsRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// From a node's id, or a host for all its nodes, to a label that is known. Empty takes the label off.
-	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Refuse a node that has not registered. Otherwise it gets its label when it does.
-	FailOnUnknownNodes bool `protobuf:"varint,2,opt,name=fail_on_unknown_nodes,json=failOnUnknownNodes,proto3" json:"fail_on_unknown_nodes,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
-}
-
-func (x *ReplaceNodeLabelsRequest) Reset() {
-	*x = ReplaceNodeLabelsRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[27]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReplaceNodeLabelsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReplaceNodeLabelsRequest) ProtoMessage() {}
-
-func (x *ReplaceNodeLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[27]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReplaceNodeLabelsRequest.ProtoReflect.Descriptor instead.
-func (*ReplaceNodeLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{27}
-}
-
-func (x *ReplaceNodeLabelsRequest) GetLabels() map[string]string {
-	if x != nil {
-		return x.Labels
-	}
-	return nil
-}
-
-func (x *ReplaceNodeLabelsRequest) GetFailOnUnknownNodes() bool {
-	if x != nil {
-		return x.FailOnUnknownNodes
-	}
-	return false
-}
-
-type ReplaceNodeLabelsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReplaceNodeLabelsResponse) Reset() {
-	*x = ReplaceNodeLabelsResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[28]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReplaceNodeLabelsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReplaceNodeLabelsResponse) ProtoMessage() {}
-
-func (x *ReplaceNodeLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[28]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReplaceNodeLabelsResponse.ProtoReflect.Descriptor instead.
-func (*ReplaceNodeLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{28}
-}
-
-type UpdateNodeResourcesRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// By node id. Memory and vcores must be above 0, and a named resource that is left out stays as it is.
-	// An empty Resource gives the node back what it says of itself. Containers run on in a node that has shrunk.
-	Resources     map[string]*Resource `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *UpdateNodeResourcesRequest) Reset() {
-	*x = UpdateNodeResourcesRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[29]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *UpdateNodeResourcesRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*UpdateNodeResourcesRequest) ProtoMessage() {}
-
-func (x *UpdateNodeResourcesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[29]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use UpdateNodeResourcesRequest.ProtoReflect.Descriptor instead.
-func (*UpdateNodeResourcesRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{29}
-}
-
-func (x *UpdateNodeResourcesRequest) GetResources() map[string]*Resource {
-	if x != nil {
-		return x.Resources
-	}
-	return nil
-}
-
-type UpdateNodeResourcesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *UpdateNodeResourcesResponse) Reset() {
-	*x = UpdateNodeResourcesResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[30]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *UpdateNodeResourcesResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*UpdateNodeResourcesResponse) ProtoMessage() {}
-
-func (x *UpdateNodeResourcesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[30]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use UpdateNodeResourcesResponse.ProtoReflect.Descriptor instead.
-func (*UpdateNodeResourcesResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{30}
-}
-
-type ListAuditTrailRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// By the time of the commit. 0 leaves that end open.
-	SinceMs int64 `protobuf:"varint,1,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
-	UntilMs int64 `protobuf:"varint,2,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
-	// The name of the actor, or of its proxy.
-	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
-	// Field names of Event's body, such as "config_changed".
-	Kinds []string `protobuf:"bytes,4,rep,name=kinds,proto3" json:"kinds,omitempty"`
-	// 0 means 100, and the most is 1,000.
-	PageSize      int32  `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListAuditTrailRequest) Reset() {
-	*x = ListAuditTrailRequest{}
-	mi := &file_clew_v1_admin_proto_msgTypes[31]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListAuditTrailRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListAuditTrailRequest) ProtoMessage() {}
-
-func (x *ListAuditTrailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[31]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListAuditTrailRequest.ProtoReflect.Descriptor instead.
-func (*ListAuditTrailRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{31}
-}
-
-func (x *ListAuditTrailRequest) GetSinceMs() int64 {
-	if x != nil {
-		return x.SinceMs
-	}
-	return 0
-}
-
-func (x *ListAuditTrailRequest) GetUntilMs() int64 {
-	if x != nil {
-		return x.UntilMs
-	}
-	return 0
-}
-
-func (x *ListAuditTrailRequest) GetActor() string {
-	if x != nil {
-		return x.Actor
-	}
-	return ""
-}
-
-func (x *ListAuditTrailRequest) GetKinds() []string {
-	if x != nil {
-		return x.Kinds
-	}
-	return nil
-}
-
-func (x *ListAuditTrailRequest) GetPageSize() int32 {
-	if x != nil {
-		return x.PageSize
-	}
-	return 0
-}
-
-func (x *ListAuditTrailRequest) GetPageToken() string {
-	if x != nil {
-		return x.PageToken
-	}
-	return ""
-}
-
-type AuditEntry struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Slot  uint64                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
-	// A ConfigChanged holds its changes, and not the configuration.
-	Event         *Event `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *AuditEntry) Reset() {
-	*x = AuditEntry{}
-	mi := &file_clew_v1_admin_proto_msgTypes[32]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *AuditEntry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*AuditEntry) ProtoMessage() {}
-
-func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[32]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
-func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{32}
-}
-
-func (x *AuditEntry) GetSlot() uint64 {
-	if x != nil {
-		return x.Slot
-	}
-	return 0
-}
-
-func (x *AuditEntry) GetEvent() *Event {
-	if x != nil {
-		return x.Event
-	}
-	return nil
-}
-
-type ListAuditTrailResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Newest first. A page may end early, even empty, when a filter has passed over many entries.
-	Entries []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Empty on the last page.
-	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListAuditTrailResponse) Reset() {
-	*x = ListAuditTrailResponse{}
-	mi := &file_clew_v1_admin_proto_msgTypes[33]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListAuditTrailResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListAuditTrailResponse) ProtoMessage() {}
-
-func (x *ListAuditTrailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_admin_proto_msgTypes[33]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListAuditTrailResponse.ProtoReflect.Descriptor instead.
-func (*ListAuditTrailResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_admin_proto_rawDescGZIP(), []int{33}
-}
-
-func (x *ListAuditTrailResponse) GetEntries() []*AuditEntry {
-	if x != nil {
-		return x.Entries
-	}
-	return nil
-}
-
-func (x *ListAuditTrailResponse) GetNextPageToken() string {
-	if x != nil {
-		return x.NextPageToken
-	}
-	return ""
-}
-
 var File_clew_v1_admin_proto protoreflect.FileDescriptor
 
 const file_clew_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/admin.proto\x12\aclew.v1\x1a\x14clew/v1/config.proto\x1a\x13clew/v1/event.proto\x1a\x16clew/v1/resource.proto\"\x16\n" +
+	"\x13clew/v1/admin.proto\x12\aclew.v1\"\x16\n" +
 	"\x14RefreshQueuesRequest\"M\n" +
 	"\x15RefreshQueuesResponse\x12\x18\n" +
 	"\achanges\x18\x01 \x03(\tR\achanges\x12\x1a\n" +
@@ -1857,66 +1090,10 @@ const file_clew_v1_admin_proto_rawDesc = "" +
 	"\fapplications\x18\x01 \x01(\x03R\fapplications\x12\x14\n" +
 	"\x05spans\x18\x02 \x01(\x03R\x05spans\x12#\n" +
 	"\rrefused_spans\x18\x03 \x01(\x03R\frefusedSpans\x12&\n" +
-	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken\"C\n" +
-	"\x16RefreshSettingsRequest\x12)\n" +
-	"\x04part\x18\x01 \x01(\x0e2\x15.clew.v1.SettingsPartR\x04part\"3\n" +
-	"\x17RefreshSettingsResponse\x12\x18\n" +
-	"\achanges\x18\x01 \x03(\tR\achanges\"&\n" +
-	"\x10GetGroupsRequest\x12\x12\n" +
-	"\x04user\x18\x01 \x01(\tR\x04user\"+\n" +
-	"\x11GetGroupsResponse\x12\x16\n" +
-	"\x06groups\x18\x01 \x03(\tR\x06groups\"@\n" +
-	"\x10AddLabelsRequest\x12,\n" +
-	"\x06labels\x18\x01 \x03(\v2\x14.clew.v1.LabelConfigR\x06labels\"\x13\n" +
-	"\x11AddLabelsResponse\"+\n" +
-	"\x13RemoveLabelsRequest\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\"\x16\n" +
-	"\x14RemoveLabelsResponse\"\xcf\x01\n" +
-	"\x18ReplaceNodeLabelsRequest\x12E\n" +
-	"\x06labels\x18\x01 \x03(\v2-.clew.v1.ReplaceNodeLabelsRequest.LabelsEntryR\x06labels\x121\n" +
-	"\x15fail_on_unknown_nodes\x18\x02 \x01(\bR\x12failOnUnknownNodes\x1a9\n" +
-	"\vLabelsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1b\n" +
-	"\x19ReplaceNodeLabelsResponse\"\xbf\x01\n" +
-	"\x1aUpdateNodeResourcesRequest\x12P\n" +
-	"\tresources\x18\x01 \x03(\v22.clew.v1.UpdateNodeResourcesRequest.ResourcesEntryR\tresources\x1aO\n" +
-	"\x0eResourcesEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
-	"\x05value\x18\x02 \x01(\v2\x11.clew.v1.ResourceR\x05value:\x028\x01\"\x1d\n" +
-	"\x1bUpdateNodeResourcesResponse\"\xb5\x01\n" +
-	"\x15ListAuditTrailRequest\x12\x19\n" +
-	"\bsince_ms\x18\x01 \x01(\x03R\asinceMs\x12\x19\n" +
-	"\buntil_ms\x18\x02 \x01(\x03R\auntilMs\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x14\n" +
-	"\x05kinds\x18\x04 \x03(\tR\x05kinds\x12\x1b\n" +
-	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
-	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"F\n" +
-	"\n" +
-	"AuditEntry\x12\x12\n" +
-	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12$\n" +
-	"\x05event\x18\x02 \x01(\v2\x0e.clew.v1.EventR\x05event\"o\n" +
-	"\x16ListAuditTrailResponse\x12-\n" +
-	"\aentries\x18\x01 \x03(\v2\x13.clew.v1.AuditEntryR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*\xa8\x01\n" +
-	"\fSettingsPart\x12\x1d\n" +
-	"\x19SETTINGS_PART_UNSPECIFIED\x10\x00\x12\x1b\n" +
-	"\x17SETTINGS_PART_ADMIN_ACL\x10\x01\x12\x1d\n" +
-	"\x19SETTINGS_PART_USER_GROUPS\x10\x02\x12\x1d\n" +
-	"\x19SETTINGS_PART_PROXY_USERS\x10\x03\x12\x1e\n" +
-	"\x1aSETTINGS_PART_MAX_PRIORITY\x10\x042\x85\n" +
-	"\n" +
+	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken2\xc9\x05\n" +
 	"\fAdminService\x12N\n" +
 	"\rRefreshQueues\x12\x1d.clew.v1.RefreshQueuesRequest\x1a\x1e.clew.v1.RefreshQueuesResponse\x12K\n" +
 	"\fRefreshNodes\x12\x1c.clew.v1.RefreshNodesRequest\x1a\x1d.clew.v1.RefreshNodesResponse\x12T\n" +
-	"\x0fRefreshSettings\x12\x1f.clew.v1.RefreshSettingsRequest\x1a .clew.v1.RefreshSettingsResponse\x12B\n" +
-	"\tGetGroups\x12\x19.clew.v1.GetGroupsRequest\x1a\x1a.clew.v1.GetGroupsResponse\x12B\n" +
-	"\tAddLabels\x12\x19.clew.v1.AddLabelsRequest\x1a\x1a.clew.v1.AddLabelsResponse\x12K\n" +
-	"\fRemoveLabels\x12\x1c.clew.v1.RemoveLabelsRequest\x1a\x1d.clew.v1.RemoveLabelsResponse\x12Z\n" +
-	"\x11ReplaceNodeLabels\x12!.clew.v1.ReplaceNodeLabelsRequest\x1a\".clew.v1.ReplaceNodeLabelsResponse\x12`\n" +
-	"\x13UpdateNodeResources\x12#.clew.v1.UpdateNodeResourcesRequest\x1a$.clew.v1.UpdateNodeResourcesResponse\x12Q\n" +
-	"\x0eListAuditTrail\x12\x1e.clew.v1.ListAuditTrailRequest\x1a\x1f.clew.v1.ListAuditTrailResponse\x12T\n" +
 	"\x0fGetServiceState\x12\x1f.clew.v1.GetServiceStateRequest\x1a .clew.v1.GetServiceStateResponse\x12?\n" +
 	"\bHandOver\x12\x18.clew.v1.HandOverRequest\x1a\x19.clew.v1.HandOverResponse\x12Z\n" +
 	"\x11RaiseFeatureLevel\x12!.clew.v1.RaiseFeatureLevelRequest\x1a\".clew.v1.RaiseFeatureLevelResponse\x12K\n" +
@@ -1937,96 +1114,53 @@ func file_clew_v1_admin_proto_rawDescGZIP() []byte {
 	return file_clew_v1_admin_proto_rawDescData
 }
 
-var file_clew_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_clew_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_clew_v1_admin_proto_goTypes = []any{
-	(SettingsPart)(0),                   // 0: clew.v1.SettingsPart
-	(*RefreshQueuesRequest)(nil),        // 1: clew.v1.RefreshQueuesRequest
-	(*RefreshQueuesResponse)(nil),       // 2: clew.v1.RefreshQueuesResponse
-	(*RefreshNodesRequest)(nil),         // 3: clew.v1.RefreshNodesRequest
-	(*RefreshNodesResponse)(nil),        // 4: clew.v1.RefreshNodesResponse
-	(*HandOverRequest)(nil),             // 5: clew.v1.HandOverRequest
-	(*HandOverResponse)(nil),            // 6: clew.v1.HandOverResponse
-	(*RaiseFeatureLevelRequest)(nil),    // 7: clew.v1.RaiseFeatureLevelRequest
-	(*RaiseFeatureLevelResponse)(nil),   // 8: clew.v1.RaiseFeatureLevelResponse
-	(*GetServiceStateRequest)(nil),      // 9: clew.v1.GetServiceStateRequest
-	(*GetServiceStateResponse)(nil),     // 10: clew.v1.GetServiceStateResponse
-	(*DescribeLogRequest)(nil),          // 11: clew.v1.DescribeLogRequest
-	(*DescribeLogResponse)(nil),         // 12: clew.v1.DescribeLogResponse
-	(*ReadRecordsRequest)(nil),          // 13: clew.v1.ReadRecordsRequest
-	(*Record)(nil),                      // 14: clew.v1.Record
-	(*ReadRecordsResponse)(nil),         // 15: clew.v1.ReadRecordsResponse
-	(*ListUploadsRequest)(nil),          // 16: clew.v1.ListUploadsRequest
-	(*ListUploadsResponse)(nil),         // 17: clew.v1.ListUploadsResponse
-	(*ExportTracesRequest)(nil),         // 18: clew.v1.ExportTracesRequest
-	(*ExportTracesResponse)(nil),        // 19: clew.v1.ExportTracesResponse
-	(*RefreshSettingsRequest)(nil),      // 20: clew.v1.RefreshSettingsRequest
-	(*RefreshSettingsResponse)(nil),     // 21: clew.v1.RefreshSettingsResponse
-	(*GetGroupsRequest)(nil),            // 22: clew.v1.GetGroupsRequest
-	(*GetGroupsResponse)(nil),           // 23: clew.v1.GetGroupsResponse
-	(*AddLabelsRequest)(nil),            // 24: clew.v1.AddLabelsRequest
-	(*AddLabelsResponse)(nil),           // 25: clew.v1.AddLabelsResponse
-	(*RemoveLabelsRequest)(nil),         // 26: clew.v1.RemoveLabelsRequest
-	(*RemoveLabelsResponse)(nil),        // 27: clew.v1.RemoveLabelsResponse
-	(*ReplaceNodeLabelsRequest)(nil),    // 28: clew.v1.ReplaceNodeLabelsRequest
-	(*ReplaceNodeLabelsResponse)(nil),   // 29: clew.v1.ReplaceNodeLabelsResponse
-	(*UpdateNodeResourcesRequest)(nil),  // 30: clew.v1.UpdateNodeResourcesRequest
-	(*UpdateNodeResourcesResponse)(nil), // 31: clew.v1.UpdateNodeResourcesResponse
-	(*ListAuditTrailRequest)(nil),       // 32: clew.v1.ListAuditTrailRequest
-	(*AuditEntry)(nil),                  // 33: clew.v1.AuditEntry
-	(*ListAuditTrailResponse)(nil),      // 34: clew.v1.ListAuditTrailResponse
-	nil,                                 // 35: clew.v1.ReplaceNodeLabelsRequest.LabelsEntry
-	nil,                                 // 36: clew.v1.UpdateNodeResourcesRequest.ResourcesEntry
-	(*LabelConfig)(nil),                 // 37: clew.v1.LabelConfig
-	(*Event)(nil),                       // 38: clew.v1.Event
-	(*Resource)(nil),                    // 39: clew.v1.Resource
+	(*RefreshQueuesRequest)(nil),      // 0: clew.v1.RefreshQueuesRequest
+	(*RefreshQueuesResponse)(nil),     // 1: clew.v1.RefreshQueuesResponse
+	(*RefreshNodesRequest)(nil),       // 2: clew.v1.RefreshNodesRequest
+	(*RefreshNodesResponse)(nil),      // 3: clew.v1.RefreshNodesResponse
+	(*HandOverRequest)(nil),           // 4: clew.v1.HandOverRequest
+	(*HandOverResponse)(nil),          // 5: clew.v1.HandOverResponse
+	(*RaiseFeatureLevelRequest)(nil),  // 6: clew.v1.RaiseFeatureLevelRequest
+	(*RaiseFeatureLevelResponse)(nil), // 7: clew.v1.RaiseFeatureLevelResponse
+	(*GetServiceStateRequest)(nil),    // 8: clew.v1.GetServiceStateRequest
+	(*GetServiceStateResponse)(nil),   // 9: clew.v1.GetServiceStateResponse
+	(*DescribeLogRequest)(nil),        // 10: clew.v1.DescribeLogRequest
+	(*DescribeLogResponse)(nil),       // 11: clew.v1.DescribeLogResponse
+	(*ReadRecordsRequest)(nil),        // 12: clew.v1.ReadRecordsRequest
+	(*Record)(nil),                    // 13: clew.v1.Record
+	(*ReadRecordsResponse)(nil),       // 14: clew.v1.ReadRecordsResponse
+	(*ListUploadsRequest)(nil),        // 15: clew.v1.ListUploadsRequest
+	(*ListUploadsResponse)(nil),       // 16: clew.v1.ListUploadsResponse
+	(*ExportTracesRequest)(nil),       // 17: clew.v1.ExportTracesRequest
+	(*ExportTracesResponse)(nil),      // 18: clew.v1.ExportTracesResponse
 }
 var file_clew_v1_admin_proto_depIdxs = []int32{
-	14, // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
-	0,  // 1: clew.v1.RefreshSettingsRequest.part:type_name -> clew.v1.SettingsPart
-	37, // 2: clew.v1.AddLabelsRequest.labels:type_name -> clew.v1.LabelConfig
-	35, // 3: clew.v1.ReplaceNodeLabelsRequest.labels:type_name -> clew.v1.ReplaceNodeLabelsRequest.LabelsEntry
-	36, // 4: clew.v1.UpdateNodeResourcesRequest.resources:type_name -> clew.v1.UpdateNodeResourcesRequest.ResourcesEntry
-	38, // 5: clew.v1.AuditEntry.event:type_name -> clew.v1.Event
-	33, // 6: clew.v1.ListAuditTrailResponse.entries:type_name -> clew.v1.AuditEntry
-	39, // 7: clew.v1.UpdateNodeResourcesRequest.ResourcesEntry.value:type_name -> clew.v1.Resource
-	1,  // 8: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
-	3,  // 9: clew.v1.AdminService.RefreshNodes:input_type -> clew.v1.RefreshNodesRequest
-	20, // 10: clew.v1.AdminService.RefreshSettings:input_type -> clew.v1.RefreshSettingsRequest
-	22, // 11: clew.v1.AdminService.GetGroups:input_type -> clew.v1.GetGroupsRequest
-	24, // 12: clew.v1.AdminService.AddLabels:input_type -> clew.v1.AddLabelsRequest
-	26, // 13: clew.v1.AdminService.RemoveLabels:input_type -> clew.v1.RemoveLabelsRequest
-	28, // 14: clew.v1.AdminService.ReplaceNodeLabels:input_type -> clew.v1.ReplaceNodeLabelsRequest
-	30, // 15: clew.v1.AdminService.UpdateNodeResources:input_type -> clew.v1.UpdateNodeResourcesRequest
-	32, // 16: clew.v1.AdminService.ListAuditTrail:input_type -> clew.v1.ListAuditTrailRequest
-	9,  // 17: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
-	5,  // 18: clew.v1.AdminService.HandOver:input_type -> clew.v1.HandOverRequest
-	7,  // 19: clew.v1.AdminService.RaiseFeatureLevel:input_type -> clew.v1.RaiseFeatureLevelRequest
-	18, // 20: clew.v1.AdminService.ExportTraces:input_type -> clew.v1.ExportTracesRequest
-	11, // 21: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
-	13, // 22: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
-	16, // 23: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
-	2,  // 24: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
-	4,  // 25: clew.v1.AdminService.RefreshNodes:output_type -> clew.v1.RefreshNodesResponse
-	21, // 26: clew.v1.AdminService.RefreshSettings:output_type -> clew.v1.RefreshSettingsResponse
-	23, // 27: clew.v1.AdminService.GetGroups:output_type -> clew.v1.GetGroupsResponse
-	25, // 28: clew.v1.AdminService.AddLabels:output_type -> clew.v1.AddLabelsResponse
-	27, // 29: clew.v1.AdminService.RemoveLabels:output_type -> clew.v1.RemoveLabelsResponse
-	29, // 30: clew.v1.AdminService.ReplaceNodeLabels:output_type -> clew.v1.ReplaceNodeLabelsResponse
-	31, // 31: clew.v1.AdminService.UpdateNodeResources:output_type -> clew.v1.UpdateNodeResourcesResponse
-	34, // 32: clew.v1.AdminService.ListAuditTrail:output_type -> clew.v1.ListAuditTrailResponse
-	10, // 33: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
-	6,  // 34: clew.v1.AdminService.HandOver:output_type -> clew.v1.HandOverResponse
-	8,  // 35: clew.v1.AdminService.RaiseFeatureLevel:output_type -> clew.v1.RaiseFeatureLevelResponse
-	19, // 36: clew.v1.AdminService.ExportTraces:output_type -> clew.v1.ExportTracesResponse
-	12, // 37: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
-	15, // 38: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
-	17, // 39: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
-	24, // [24:40] is the sub-list for method output_type
-	8,  // [8:24] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	13, // 0: clew.v1.ReadRecordsResponse.records:type_name -> clew.v1.Record
+	0,  // 1: clew.v1.AdminService.RefreshQueues:input_type -> clew.v1.RefreshQueuesRequest
+	2,  // 2: clew.v1.AdminService.RefreshNodes:input_type -> clew.v1.RefreshNodesRequest
+	8,  // 3: clew.v1.AdminService.GetServiceState:input_type -> clew.v1.GetServiceStateRequest
+	4,  // 4: clew.v1.AdminService.HandOver:input_type -> clew.v1.HandOverRequest
+	6,  // 5: clew.v1.AdminService.RaiseFeatureLevel:input_type -> clew.v1.RaiseFeatureLevelRequest
+	17, // 6: clew.v1.AdminService.ExportTraces:input_type -> clew.v1.ExportTracesRequest
+	10, // 7: clew.v1.AdminService.DescribeLog:input_type -> clew.v1.DescribeLogRequest
+	12, // 8: clew.v1.AdminService.ReadRecords:input_type -> clew.v1.ReadRecordsRequest
+	15, // 9: clew.v1.AdminService.ListUploads:input_type -> clew.v1.ListUploadsRequest
+	1,  // 10: clew.v1.AdminService.RefreshQueues:output_type -> clew.v1.RefreshQueuesResponse
+	3,  // 11: clew.v1.AdminService.RefreshNodes:output_type -> clew.v1.RefreshNodesResponse
+	9,  // 12: clew.v1.AdminService.GetServiceState:output_type -> clew.v1.GetServiceStateResponse
+	5,  // 13: clew.v1.AdminService.HandOver:output_type -> clew.v1.HandOverResponse
+	7,  // 14: clew.v1.AdminService.RaiseFeatureLevel:output_type -> clew.v1.RaiseFeatureLevelResponse
+	18, // 15: clew.v1.AdminService.ExportTraces:output_type -> clew.v1.ExportTracesResponse
+	11, // 16: clew.v1.AdminService.DescribeLog:output_type -> clew.v1.DescribeLogResponse
+	14, // 17: clew.v1.AdminService.ReadRecords:output_type -> clew.v1.ReadRecordsResponse
+	16, // 18: clew.v1.AdminService.ListUploads:output_type -> clew.v1.ListUploadsResponse
+	10, // [10:19] is the sub-list for method output_type
+	1,  // [1:10] is the sub-list for method input_type
+	1,  // [1:1] is the sub-list for extension type_name
+	1,  // [1:1] is the sub-list for extension extendee
+	0,  // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_admin_proto_init() }
@@ -2034,23 +1168,19 @@ func file_clew_v1_admin_proto_init() {
 	if File_clew_v1_admin_proto != nil {
 		return
 	}
-	file_clew_v1_config_proto_init()
-	file_clew_v1_event_proto_init()
-	file_clew_v1_resource_proto_init()
 	file_clew_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_admin_proto_rawDesc), len(file_clew_v1_admin_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   36,
+			NumEnums:      0,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_clew_v1_admin_proto_goTypes,
 		DependencyIndexes: file_clew_v1_admin_proto_depIdxs,
-		EnumInfos:         file_clew_v1_admin_proto_enumTypes,
 		MessageInfos:      file_clew_v1_admin_proto_msgTypes,
 	}.Build()
 	File_clew_v1_admin_proto = out.File

@@ -578,8 +578,12 @@ func (x *GetApplicationRequest) GetApplicationId() string {
 }
 
 type GetApplicationResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Report        *ApplicationReport     `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Report *ApplicationReport     `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	// For the owner of an unmanaged application, until it has finished.
+	MasterToken string `protobuf:"bytes,2,opt,name=master_token,json=masterToken,proto3" json:"master_token,omitempty"`
+	// The hosts and racks that its master shuns.
+	Blacklist     []string `protobuf:"bytes,3,rep,name=blacklist,proto3" json:"blacklist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -617,6 +621,20 @@ func (*GetApplicationResponse) Descriptor() ([]byte, []int) {
 func (x *GetApplicationResponse) GetReport() *ApplicationReport {
 	if x != nil {
 		return x.Report
+	}
+	return nil
+}
+
+func (x *GetApplicationResponse) GetMasterToken() string {
+	if x != nil {
+		return x.MasterToken
+	}
+	return ""
+}
+
+func (x *GetApplicationResponse) GetBlacklist() []string {
+	if x != nil {
+		return x.Blacklist
 	}
 	return nil
 }
@@ -1220,312 +1238,11 @@ func (x *GetStateResponse) GetState() *State {
 	return nil
 }
 
-type GetNodeRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	// As in ListNodesRequest.
-	AtMs          int64 `protobuf:"varint,2,opt,name=at_ms,json=atMs,proto3" json:"at_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetNodeRequest) Reset() {
-	*x = GetNodeRequest{}
-	mi := &file_clew_v1_client_proto_msgTypes[23]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetNodeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetNodeRequest) ProtoMessage() {}
-
-func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[23]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
-func (*GetNodeRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{23}
-}
-
-func (x *GetNodeRequest) GetNodeId() string {
-	if x != nil {
-		return x.NodeId
-	}
-	return ""
-}
-
-func (x *GetNodeRequest) GetAtMs() int64 {
-	if x != nil {
-		return x.AtMs
-	}
-	return 0
-}
-
-type GetNodeResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Report *NodeReport            `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
-	// Those that it holds, by id. None at a past moment. Task and stop are left out where the caller may not view the application.
-	Containers    []*Container `protobuf:"bytes,2,rep,name=containers,proto3" json:"containers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetNodeResponse) Reset() {
-	*x = GetNodeResponse{}
-	mi := &file_clew_v1_client_proto_msgTypes[24]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetNodeResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetNodeResponse) ProtoMessage() {}
-
-func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[24]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
-func (*GetNodeResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{24}
-}
-
-func (x *GetNodeResponse) GetReport() *NodeReport {
-	if x != nil {
-		return x.Report
-	}
-	return nil
-}
-
-func (x *GetNodeResponse) GetContainers() []*Container {
-	if x != nil {
-		return x.Containers
-	}
-	return nil
-}
-
-type GetContainerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetContainerRequest) Reset() {
-	*x = GetContainerRequest{}
-	mi := &file_clew_v1_client_proto_msgTypes[25]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetContainerRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetContainerRequest) ProtoMessage() {}
-
-func (x *GetContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[25]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetContainerRequest.ProtoReflect.Descriptor instead.
-func (*GetContainerRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{25}
-}
-
-func (x *GetContainerRequest) GetContainerId() string {
-	if x != nil {
-		return x.ContainerId
-	}
-	return ""
-}
-
-type GetContainerResponse struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Container *Container             `protobuf:"bytes,1,opt,name=container,proto3" json:"container,omitempty"`
-	// Its application's.
-	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	// Empty once the node has been forgotten.
-	NodeUrl       string `protobuf:"bytes,3,opt,name=node_url,json=nodeUrl,proto3" json:"node_url,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GetContainerResponse) Reset() {
-	*x = GetContainerResponse{}
-	mi := &file_clew_v1_client_proto_msgTypes[26]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GetContainerResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GetContainerResponse) ProtoMessage() {}
-
-func (x *GetContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[26]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GetContainerResponse.ProtoReflect.Descriptor instead.
-func (*GetContainerResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{26}
-}
-
-func (x *GetContainerResponse) GetContainer() *Container {
-	if x != nil {
-		return x.Container
-	}
-	return nil
-}
-
-func (x *GetContainerResponse) GetUser() string {
-	if x != nil {
-		return x.User
-	}
-	return ""
-}
-
-func (x *GetContainerResponse) GetNodeUrl() string {
-	if x != nil {
-		return x.NodeUrl
-	}
-	return ""
-}
-
-type FailAttemptRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	AttemptId     string                 `protobuf:"bytes,1,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FailAttemptRequest) Reset() {
-	*x = FailAttemptRequest{}
-	mi := &file_clew_v1_client_proto_msgTypes[27]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FailAttemptRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FailAttemptRequest) ProtoMessage() {}
-
-func (x *FailAttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[27]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FailAttemptRequest.ProtoReflect.Descriptor instead.
-func (*FailAttemptRequest) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{27}
-}
-
-func (x *FailAttemptRequest) GetAttemptId() string {
-	if x != nil {
-		return x.AttemptId
-	}
-	return ""
-}
-
-type FailAttemptResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// It had ended, or its master had unregistered, before this call.
-	AlreadyEnded  bool `protobuf:"varint,1,opt,name=already_ended,json=alreadyEnded,proto3" json:"already_ended,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FailAttemptResponse) Reset() {
-	*x = FailAttemptResponse{}
-	mi := &file_clew_v1_client_proto_msgTypes[28]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FailAttemptResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FailAttemptResponse) ProtoMessage() {}
-
-func (x *FailAttemptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_client_proto_msgTypes[28]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FailAttemptResponse.ProtoReflect.Descriptor instead.
-func (*FailAttemptResponse) Descriptor() ([]byte, []int) {
-	return file_clew_v1_client_proto_rawDescGZIP(), []int{28}
-}
-
-func (x *FailAttemptResponse) GetAlreadyEnded() bool {
-	if x != nil {
-		return x.AlreadyEnded
-	}
-	return false
-}
-
 var File_clew_v1_client_proto protoreflect.FileDescriptor
 
 const file_clew_v1_client_proto_rawDesc = "" +
 	"\n" +
-	"\x14clew/v1/client.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x17clew/v1/container.proto\x1a\x1fclew/v1/container_manager.proto\x1a\x15clew/v1/history.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/overview.proto\x1a\x13clew/v1/queue.proto\x1a\x16clew/v1/resource.proto\x1a\x14clew/v1/signal.proto\x1a\x13clew/v1/state.proto\x1a\x13clew/v1/trace.proto\x1a\x12clew/v1/wait.proto\"\x17\n" +
+	"\x14clew/v1/client.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x1fclew/v1/container_manager.proto\x1a\x15clew/v1/history.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\x1a\x13clew/v1/state.proto\x1a\x13clew/v1/trace.proto\x1a\x12clew/v1/wait.proto\"\x17\n" +
 	"\x15NewApplicationRequest\"\x81\x01\n" +
 	"\x16NewApplicationResponse\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12@\n" +
@@ -1561,9 +1278,11 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
 	"deadlineMs\">\n" +
 	"\x15GetApplicationRequest\x12%\n" +
-	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"L\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"\x8d\x01\n" +
 	"\x16GetApplicationResponse\x122\n" +
-	"\x06report\x18\x01 \x01(\v2\x1a.clew.v1.ApplicationReportR\x06report\"B\n" +
+	"\x06report\x18\x01 \x01(\v2\x1a.clew.v1.ApplicationReportR\x06report\x12!\n" +
+	"\fmaster_token\x18\x02 \x01(\tR\vmasterToken\x12\x1c\n" +
+	"\tblacklist\x18\x03 \x03(\tR\tblacklist\"B\n" +
 	"\x19ExplainApplicationRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"\x9c\x01\n" +
 	"\x06Holder\x12%\n" +
@@ -1601,26 +1320,8 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\x10GetTraceResponse\x12$\n" +
 	"\x05trace\x18\x01 \x01(\v2\x0e.clew.v1.TraceR\x05trace\"8\n" +
 	"\x10GetStateResponse\x12$\n" +
-	"\x05state\x18\x01 \x01(\v2\x0e.clew.v1.StateR\x05state\">\n" +
-	"\x0eGetNodeRequest\x12\x17\n" +
-	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x13\n" +
-	"\x05at_ms\x18\x02 \x01(\x03R\x04atMs\"r\n" +
-	"\x0fGetNodeResponse\x12+\n" +
-	"\x06report\x18\x01 \x01(\v2\x13.clew.v1.NodeReportR\x06report\x122\n" +
+	"\x05state\x18\x01 \x01(\v2\x0e.clew.v1.StateR\x05state2\x81\n" +
 	"\n" +
-	"containers\x18\x02 \x03(\v2\x12.clew.v1.ContainerR\n" +
-	"containers\"8\n" +
-	"\x13GetContainerRequest\x12!\n" +
-	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"w\n" +
-	"\x14GetContainerResponse\x120\n" +
-	"\tcontainer\x18\x01 \x01(\v2\x12.clew.v1.ContainerR\tcontainer\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\x12\x19\n" +
-	"\bnode_url\x18\x03 \x01(\tR\anodeUrl\"3\n" +
-	"\x12FailAttemptRequest\x12\x1d\n" +
-	"\n" +
-	"attempt_id\x18\x01 \x01(\tR\tattemptId\":\n" +
-	"\x13FailAttemptResponse\x12#\n" +
-	"\ralready_ended\x18\x01 \x01(\bR\falreadyEnded2\xee\x0f\n" +
 	"\rClientService\x12Q\n" +
 	"\x0eNewApplication\x12\x1e.clew.v1.NewApplicationRequest\x1a\x1f.clew.v1.NewApplicationResponse\x12Z\n" +
 	"\x11SubmitApplication\x12!.clew.v1.SubmitApplicationRequest\x1a\".clew.v1.SubmitApplicationResponse\x12T\n" +
@@ -1637,18 +1338,7 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\bGetTrace\x12\x18.clew.v1.GetTraceRequest\x1a\x19.clew.v1.GetTraceResponse\x12?\n" +
 	"\bGetUsage\x12\x18.clew.v1.GetUsageRequest\x1a\x19.clew.v1.GetUsageResponse\x12?\n" +
 	"\bGetState\x12\x18.clew.v1.GetStateRequest\x1a\x19.clew.v1.GetStateResponse\x12M\n" +
-	"\fStreamEvents\x12\x1c.clew.v1.StreamEventsRequest\x1a\x1d.clew.v1.StreamEventsResponse0\x01\x12B\n" +
-	"\tGetCaller\x12\x19.clew.v1.GetCallerRequest\x1a\x1a.clew.v1.GetCallerResponse\x12E\n" +
-	"\n" +
-	"GetCluster\x12\x1a.clew.v1.GetClusterRequest\x1a\x1b.clew.v1.GetClusterResponse\x12Q\n" +
-	"\x0eDescribeQueues\x12\x1e.clew.v1.DescribeQueuesRequest\x1a\x1f.clew.v1.DescribeQueuesResponse\x12<\n" +
-	"\aGetNode\x12\x17.clew.v1.GetNodeRequest\x1a\x18.clew.v1.GetNodeResponse\x12K\n" +
-	"\fGetContainer\x12\x1c.clew.v1.GetContainerRequest\x1a\x1d.clew.v1.GetContainerResponse\x12Z\n" +
-	"\x11CountApplications\x12!.clew.v1.CountApplicationsRequest\x1a\".clew.v1.CountApplicationsResponse\x12B\n" +
-	"\tListWaits\x12\x19.clew.v1.ListWaitsRequest\x1a\x1a.clew.v1.ListWaitsResponse\x12B\n" +
-	"\tGetSeries\x12\x19.clew.v1.GetSeriesRequest\x1a\x1a.clew.v1.GetSeriesResponse\x12H\n" +
-	"\vFailAttempt\x12\x1b.clew.v1.FailAttemptRequest\x1a\x1c.clew.v1.FailAttemptResponse\x12T\n" +
-	"\x0fSignalContainer\x12\x1f.clew.v1.SignalContainerRequest\x1a .clew.v1.SignalContainerResponse\x12>\n" +
+	"\fStreamEvents\x12\x1c.clew.v1.StreamEventsRequest\x1a\x1d.clew.v1.StreamEventsResponse0\x01\x12>\n" +
 	"\aReadLog\x12\x17.clew.v1.ReadLogRequest\x1a\x18.clew.v1.ReadLogResponse0\x01B#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
@@ -1663,7 +1353,7 @@ func file_clew_v1_client_proto_rawDescGZIP() []byte {
 	return file_clew_v1_client_proto_rawDescData
 }
 
-var file_clew_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_clew_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_clew_v1_client_proto_goTypes = []any{
 	(*NewApplicationRequest)(nil),      // 0: clew.v1.NewApplicationRequest
 	(*NewApplicationResponse)(nil),     // 1: clew.v1.NewApplicationResponse
@@ -1688,127 +1378,83 @@ var file_clew_v1_client_proto_goTypes = []any{
 	(*GetTraceRequest)(nil),            // 20: clew.v1.GetTraceRequest
 	(*GetTraceResponse)(nil),           // 21: clew.v1.GetTraceResponse
 	(*GetStateResponse)(nil),           // 22: clew.v1.GetStateResponse
-	(*GetNodeRequest)(nil),             // 23: clew.v1.GetNodeRequest
-	(*GetNodeResponse)(nil),            // 24: clew.v1.GetNodeResponse
-	(*GetContainerRequest)(nil),        // 25: clew.v1.GetContainerRequest
-	(*GetContainerResponse)(nil),       // 26: clew.v1.GetContainerResponse
-	(*FailAttemptRequest)(nil),         // 27: clew.v1.FailAttemptRequest
-	(*FailAttemptResponse)(nil),        // 28: clew.v1.FailAttemptResponse
-	(*Resource)(nil),                   // 29: clew.v1.Resource
-	(*Submission)(nil),                 // 30: clew.v1.Submission
-	(*LaunchSpec)(nil),                 // 31: clew.v1.LaunchSpec
-	(*ApplicationReport)(nil),          // 32: clew.v1.ApplicationReport
-	(*Wait)(nil),                       // 33: clew.v1.Wait
-	(NodeState)(0),                     // 34: clew.v1.NodeState
-	(*Node)(nil),                       // 35: clew.v1.Node
-	(*Utilization)(nil),                // 36: clew.v1.Utilization
-	(*QueueStatus)(nil),                // 37: clew.v1.QueueStatus
-	(*Trace)(nil),                      // 38: clew.v1.Trace
-	(*State)(nil),                      // 39: clew.v1.State
-	(*Container)(nil),                  // 40: clew.v1.Container
-	(*ListContainersRequest)(nil),      // 41: clew.v1.ListContainersRequest
-	(*ListApplicationsRequest)(nil),    // 42: clew.v1.ListApplicationsRequest
-	(*GetUsageRequest)(nil),            // 43: clew.v1.GetUsageRequest
-	(*GetStateRequest)(nil),            // 44: clew.v1.GetStateRequest
-	(*StreamEventsRequest)(nil),        // 45: clew.v1.StreamEventsRequest
-	(*GetCallerRequest)(nil),           // 46: clew.v1.GetCallerRequest
-	(*GetClusterRequest)(nil),          // 47: clew.v1.GetClusterRequest
-	(*DescribeQueuesRequest)(nil),      // 48: clew.v1.DescribeQueuesRequest
-	(*CountApplicationsRequest)(nil),   // 49: clew.v1.CountApplicationsRequest
-	(*ListWaitsRequest)(nil),           // 50: clew.v1.ListWaitsRequest
-	(*GetSeriesRequest)(nil),           // 51: clew.v1.GetSeriesRequest
-	(*SignalContainerRequest)(nil),     // 52: clew.v1.SignalContainerRequest
-	(*ReadLogRequest)(nil),             // 53: clew.v1.ReadLogRequest
-	(*ListContainersResponse)(nil),     // 54: clew.v1.ListContainersResponse
-	(*ListApplicationsResponse)(nil),   // 55: clew.v1.ListApplicationsResponse
-	(*GetUsageResponse)(nil),           // 56: clew.v1.GetUsageResponse
-	(*StreamEventsResponse)(nil),       // 57: clew.v1.StreamEventsResponse
-	(*GetCallerResponse)(nil),          // 58: clew.v1.GetCallerResponse
-	(*GetClusterResponse)(nil),         // 59: clew.v1.GetClusterResponse
-	(*DescribeQueuesResponse)(nil),     // 60: clew.v1.DescribeQueuesResponse
-	(*CountApplicationsResponse)(nil),  // 61: clew.v1.CountApplicationsResponse
-	(*ListWaitsResponse)(nil),          // 62: clew.v1.ListWaitsResponse
-	(*GetSeriesResponse)(nil),          // 63: clew.v1.GetSeriesResponse
-	(*SignalContainerResponse)(nil),    // 64: clew.v1.SignalContainerResponse
-	(*ReadLogResponse)(nil),            // 65: clew.v1.ReadLogResponse
+	(*Resource)(nil),                   // 23: clew.v1.Resource
+	(*Submission)(nil),                 // 24: clew.v1.Submission
+	(*LaunchSpec)(nil),                 // 25: clew.v1.LaunchSpec
+	(*ApplicationReport)(nil),          // 26: clew.v1.ApplicationReport
+	(*Wait)(nil),                       // 27: clew.v1.Wait
+	(NodeState)(0),                     // 28: clew.v1.NodeState
+	(*Node)(nil),                       // 29: clew.v1.Node
+	(*Utilization)(nil),                // 30: clew.v1.Utilization
+	(*QueueStatus)(nil),                // 31: clew.v1.QueueStatus
+	(*Trace)(nil),                      // 32: clew.v1.Trace
+	(*State)(nil),                      // 33: clew.v1.State
+	(*ListContainersRequest)(nil),      // 34: clew.v1.ListContainersRequest
+	(*ListApplicationsRequest)(nil),    // 35: clew.v1.ListApplicationsRequest
+	(*GetUsageRequest)(nil),            // 36: clew.v1.GetUsageRequest
+	(*GetStateRequest)(nil),            // 37: clew.v1.GetStateRequest
+	(*StreamEventsRequest)(nil),        // 38: clew.v1.StreamEventsRequest
+	(*ReadLogRequest)(nil),             // 39: clew.v1.ReadLogRequest
+	(*ListContainersResponse)(nil),     // 40: clew.v1.ListContainersResponse
+	(*ListApplicationsResponse)(nil),   // 41: clew.v1.ListApplicationsResponse
+	(*GetUsageResponse)(nil),           // 42: clew.v1.GetUsageResponse
+	(*StreamEventsResponse)(nil),       // 43: clew.v1.StreamEventsResponse
+	(*ReadLogResponse)(nil),            // 44: clew.v1.ReadLogResponse
 }
 var file_clew_v1_client_proto_depIdxs = []int32{
-	29, // 0: clew.v1.NewApplicationResponse.maximum_allocation:type_name -> clew.v1.Resource
-	30, // 1: clew.v1.SubmitApplicationRequest.submission:type_name -> clew.v1.Submission
-	31, // 2: clew.v1.SubmitApplicationRequest.master_launch:type_name -> clew.v1.LaunchSpec
-	32, // 3: clew.v1.GetApplicationResponse.report:type_name -> clew.v1.ApplicationReport
-	29, // 4: clew.v1.Holder.resource:type_name -> clew.v1.Resource
-	32, // 5: clew.v1.ExplainApplicationResponse.report:type_name -> clew.v1.ApplicationReport
-	33, // 6: clew.v1.ExplainApplicationResponse.wait:type_name -> clew.v1.Wait
+	23, // 0: clew.v1.NewApplicationResponse.maximum_allocation:type_name -> clew.v1.Resource
+	24, // 1: clew.v1.SubmitApplicationRequest.submission:type_name -> clew.v1.Submission
+	25, // 2: clew.v1.SubmitApplicationRequest.master_launch:type_name -> clew.v1.LaunchSpec
+	26, // 3: clew.v1.GetApplicationResponse.report:type_name -> clew.v1.ApplicationReport
+	23, // 4: clew.v1.Holder.resource:type_name -> clew.v1.Resource
+	26, // 5: clew.v1.ExplainApplicationResponse.report:type_name -> clew.v1.ApplicationReport
+	27, // 6: clew.v1.ExplainApplicationResponse.wait:type_name -> clew.v1.Wait
 	13, // 7: clew.v1.ExplainApplicationResponse.holders:type_name -> clew.v1.Holder
-	34, // 8: clew.v1.ListNodesRequest.states:type_name -> clew.v1.NodeState
-	35, // 9: clew.v1.NodeReport.node:type_name -> clew.v1.Node
-	29, // 10: clew.v1.NodeReport.allocated:type_name -> clew.v1.Resource
-	36, // 11: clew.v1.NodeReport.utilization:type_name -> clew.v1.Utilization
+	28, // 8: clew.v1.ListNodesRequest.states:type_name -> clew.v1.NodeState
+	29, // 9: clew.v1.NodeReport.node:type_name -> clew.v1.Node
+	23, // 10: clew.v1.NodeReport.allocated:type_name -> clew.v1.Resource
+	30, // 11: clew.v1.NodeReport.utilization:type_name -> clew.v1.Utilization
 	16, // 12: clew.v1.ListNodesResponse.reports:type_name -> clew.v1.NodeReport
-	37, // 13: clew.v1.ListQueuesResponse.queues:type_name -> clew.v1.QueueStatus
-	38, // 14: clew.v1.GetTraceResponse.trace:type_name -> clew.v1.Trace
-	39, // 15: clew.v1.GetStateResponse.state:type_name -> clew.v1.State
-	16, // 16: clew.v1.GetNodeResponse.report:type_name -> clew.v1.NodeReport
-	40, // 17: clew.v1.GetNodeResponse.containers:type_name -> clew.v1.Container
-	40, // 18: clew.v1.GetContainerResponse.container:type_name -> clew.v1.Container
-	0,  // 19: clew.v1.ClientService.NewApplication:input_type -> clew.v1.NewApplicationRequest
-	2,  // 20: clew.v1.ClientService.SubmitApplication:input_type -> clew.v1.SubmitApplicationRequest
-	4,  // 21: clew.v1.ClientService.KillApplication:input_type -> clew.v1.KillApplicationRequest
-	6,  // 22: clew.v1.ClientService.MoveApplication:input_type -> clew.v1.MoveApplicationRequest
-	8,  // 23: clew.v1.ClientService.UpdateApplication:input_type -> clew.v1.UpdateApplicationRequest
-	10, // 24: clew.v1.ClientService.GetApplication:input_type -> clew.v1.GetApplicationRequest
-	41, // 25: clew.v1.ClientService.ListContainers:input_type -> clew.v1.ListContainersRequest
-	42, // 26: clew.v1.ClientService.ListApplications:input_type -> clew.v1.ListApplicationsRequest
-	12, // 27: clew.v1.ClientService.ExplainApplication:input_type -> clew.v1.ExplainApplicationRequest
-	15, // 28: clew.v1.ClientService.ListNodes:input_type -> clew.v1.ListNodesRequest
-	18, // 29: clew.v1.ClientService.ListQueues:input_type -> clew.v1.ListQueuesRequest
-	20, // 30: clew.v1.ClientService.GetTrace:input_type -> clew.v1.GetTraceRequest
-	43, // 31: clew.v1.ClientService.GetUsage:input_type -> clew.v1.GetUsageRequest
-	44, // 32: clew.v1.ClientService.GetState:input_type -> clew.v1.GetStateRequest
-	45, // 33: clew.v1.ClientService.StreamEvents:input_type -> clew.v1.StreamEventsRequest
-	46, // 34: clew.v1.ClientService.GetCaller:input_type -> clew.v1.GetCallerRequest
-	47, // 35: clew.v1.ClientService.GetCluster:input_type -> clew.v1.GetClusterRequest
-	48, // 36: clew.v1.ClientService.DescribeQueues:input_type -> clew.v1.DescribeQueuesRequest
-	23, // 37: clew.v1.ClientService.GetNode:input_type -> clew.v1.GetNodeRequest
-	25, // 38: clew.v1.ClientService.GetContainer:input_type -> clew.v1.GetContainerRequest
-	49, // 39: clew.v1.ClientService.CountApplications:input_type -> clew.v1.CountApplicationsRequest
-	50, // 40: clew.v1.ClientService.ListWaits:input_type -> clew.v1.ListWaitsRequest
-	51, // 41: clew.v1.ClientService.GetSeries:input_type -> clew.v1.GetSeriesRequest
-	27, // 42: clew.v1.ClientService.FailAttempt:input_type -> clew.v1.FailAttemptRequest
-	52, // 43: clew.v1.ClientService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
-	53, // 44: clew.v1.ClientService.ReadLog:input_type -> clew.v1.ReadLogRequest
-	1,  // 45: clew.v1.ClientService.NewApplication:output_type -> clew.v1.NewApplicationResponse
-	3,  // 46: clew.v1.ClientService.SubmitApplication:output_type -> clew.v1.SubmitApplicationResponse
-	5,  // 47: clew.v1.ClientService.KillApplication:output_type -> clew.v1.KillApplicationResponse
-	7,  // 48: clew.v1.ClientService.MoveApplication:output_type -> clew.v1.MoveApplicationResponse
-	9,  // 49: clew.v1.ClientService.UpdateApplication:output_type -> clew.v1.UpdateApplicationResponse
-	11, // 50: clew.v1.ClientService.GetApplication:output_type -> clew.v1.GetApplicationResponse
-	54, // 51: clew.v1.ClientService.ListContainers:output_type -> clew.v1.ListContainersResponse
-	55, // 52: clew.v1.ClientService.ListApplications:output_type -> clew.v1.ListApplicationsResponse
-	14, // 53: clew.v1.ClientService.ExplainApplication:output_type -> clew.v1.ExplainApplicationResponse
-	17, // 54: clew.v1.ClientService.ListNodes:output_type -> clew.v1.ListNodesResponse
-	19, // 55: clew.v1.ClientService.ListQueues:output_type -> clew.v1.ListQueuesResponse
-	21, // 56: clew.v1.ClientService.GetTrace:output_type -> clew.v1.GetTraceResponse
-	56, // 57: clew.v1.ClientService.GetUsage:output_type -> clew.v1.GetUsageResponse
-	22, // 58: clew.v1.ClientService.GetState:output_type -> clew.v1.GetStateResponse
-	57, // 59: clew.v1.ClientService.StreamEvents:output_type -> clew.v1.StreamEventsResponse
-	58, // 60: clew.v1.ClientService.GetCaller:output_type -> clew.v1.GetCallerResponse
-	59, // 61: clew.v1.ClientService.GetCluster:output_type -> clew.v1.GetClusterResponse
-	60, // 62: clew.v1.ClientService.DescribeQueues:output_type -> clew.v1.DescribeQueuesResponse
-	24, // 63: clew.v1.ClientService.GetNode:output_type -> clew.v1.GetNodeResponse
-	26, // 64: clew.v1.ClientService.GetContainer:output_type -> clew.v1.GetContainerResponse
-	61, // 65: clew.v1.ClientService.CountApplications:output_type -> clew.v1.CountApplicationsResponse
-	62, // 66: clew.v1.ClientService.ListWaits:output_type -> clew.v1.ListWaitsResponse
-	63, // 67: clew.v1.ClientService.GetSeries:output_type -> clew.v1.GetSeriesResponse
-	28, // 68: clew.v1.ClientService.FailAttempt:output_type -> clew.v1.FailAttemptResponse
-	64, // 69: clew.v1.ClientService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
-	65, // 70: clew.v1.ClientService.ReadLog:output_type -> clew.v1.ReadLogResponse
-	45, // [45:71] is the sub-list for method output_type
-	19, // [19:45] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	31, // 13: clew.v1.ListQueuesResponse.queues:type_name -> clew.v1.QueueStatus
+	32, // 14: clew.v1.GetTraceResponse.trace:type_name -> clew.v1.Trace
+	33, // 15: clew.v1.GetStateResponse.state:type_name -> clew.v1.State
+	0,  // 16: clew.v1.ClientService.NewApplication:input_type -> clew.v1.NewApplicationRequest
+	2,  // 17: clew.v1.ClientService.SubmitApplication:input_type -> clew.v1.SubmitApplicationRequest
+	4,  // 18: clew.v1.ClientService.KillApplication:input_type -> clew.v1.KillApplicationRequest
+	6,  // 19: clew.v1.ClientService.MoveApplication:input_type -> clew.v1.MoveApplicationRequest
+	8,  // 20: clew.v1.ClientService.UpdateApplication:input_type -> clew.v1.UpdateApplicationRequest
+	10, // 21: clew.v1.ClientService.GetApplication:input_type -> clew.v1.GetApplicationRequest
+	34, // 22: clew.v1.ClientService.ListContainers:input_type -> clew.v1.ListContainersRequest
+	35, // 23: clew.v1.ClientService.ListApplications:input_type -> clew.v1.ListApplicationsRequest
+	12, // 24: clew.v1.ClientService.ExplainApplication:input_type -> clew.v1.ExplainApplicationRequest
+	15, // 25: clew.v1.ClientService.ListNodes:input_type -> clew.v1.ListNodesRequest
+	18, // 26: clew.v1.ClientService.ListQueues:input_type -> clew.v1.ListQueuesRequest
+	20, // 27: clew.v1.ClientService.GetTrace:input_type -> clew.v1.GetTraceRequest
+	36, // 28: clew.v1.ClientService.GetUsage:input_type -> clew.v1.GetUsageRequest
+	37, // 29: clew.v1.ClientService.GetState:input_type -> clew.v1.GetStateRequest
+	38, // 30: clew.v1.ClientService.StreamEvents:input_type -> clew.v1.StreamEventsRequest
+	39, // 31: clew.v1.ClientService.ReadLog:input_type -> clew.v1.ReadLogRequest
+	1,  // 32: clew.v1.ClientService.NewApplication:output_type -> clew.v1.NewApplicationResponse
+	3,  // 33: clew.v1.ClientService.SubmitApplication:output_type -> clew.v1.SubmitApplicationResponse
+	5,  // 34: clew.v1.ClientService.KillApplication:output_type -> clew.v1.KillApplicationResponse
+	7,  // 35: clew.v1.ClientService.MoveApplication:output_type -> clew.v1.MoveApplicationResponse
+	9,  // 36: clew.v1.ClientService.UpdateApplication:output_type -> clew.v1.UpdateApplicationResponse
+	11, // 37: clew.v1.ClientService.GetApplication:output_type -> clew.v1.GetApplicationResponse
+	40, // 38: clew.v1.ClientService.ListContainers:output_type -> clew.v1.ListContainersResponse
+	41, // 39: clew.v1.ClientService.ListApplications:output_type -> clew.v1.ListApplicationsResponse
+	14, // 40: clew.v1.ClientService.ExplainApplication:output_type -> clew.v1.ExplainApplicationResponse
+	17, // 41: clew.v1.ClientService.ListNodes:output_type -> clew.v1.ListNodesResponse
+	19, // 42: clew.v1.ClientService.ListQueues:output_type -> clew.v1.ListQueuesResponse
+	21, // 43: clew.v1.ClientService.GetTrace:output_type -> clew.v1.GetTraceResponse
+	42, // 44: clew.v1.ClientService.GetUsage:output_type -> clew.v1.GetUsageResponse
+	22, // 45: clew.v1.ClientService.GetState:output_type -> clew.v1.GetStateResponse
+	43, // 46: clew.v1.ClientService.StreamEvents:output_type -> clew.v1.StreamEventsResponse
+	44, // 47: clew.v1.ClientService.ReadLog:output_type -> clew.v1.ReadLogResponse
+	32, // [32:48] is the sub-list for method output_type
+	16, // [16:32] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_client_proto_init() }
@@ -1817,15 +1463,11 @@ func file_clew_v1_client_proto_init() {
 		return
 	}
 	file_clew_v1_application_proto_init()
-	file_clew_v1_container_proto_init()
 	file_clew_v1_container_manager_proto_init()
 	file_clew_v1_history_proto_init()
 	file_clew_v1_launch_proto_init()
 	file_clew_v1_node_proto_init()
-	file_clew_v1_overview_proto_init()
-	file_clew_v1_queue_proto_init()
 	file_clew_v1_resource_proto_init()
-	file_clew_v1_signal_proto_init()
 	file_clew_v1_state_proto_init()
 	file_clew_v1_trace_proto_init()
 	file_clew_v1_wait_proto_init()
@@ -1836,7 +1478,7 @@ func file_clew_v1_client_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_client_proto_rawDesc), len(file_clew_v1_client_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -648,7 +648,9 @@ type LabelConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// If false, idle room on these nodes also serves asks without a label, which are preempted first.
-	Exclusive     bool `protobuf:"varint,2,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Exclusive bool `protobuf:"varint,2,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// An administrator added it, so it stays when the files are read again.
+	Added         bool `protobuf:"varint,3,opt,name=added,proto3" json:"added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -693,6 +695,13 @@ func (x *LabelConfig) GetName() string {
 func (x *LabelConfig) GetExclusive() bool {
 	if x != nil {
 		return x.Exclusive
+	}
+	return false
+}
+
+func (x *LabelConfig) GetAdded() bool {
+	if x != nil {
+		return x.Added
 	}
 	return false
 }
@@ -1670,10 +1679,11 @@ const file_clew_v1_config_proto_rawDesc = "" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x16\n" +
 	"\x06groups\x18\x03 \x03(\tR\x06groups\"#\n" +
 	"\tGroupList\x12\x16\n" +
-	"\x06groups\x18\x01 \x03(\tR\x06groups\"?\n" +
+	"\x06groups\x18\x01 \x03(\tR\x06groups\"U\n" +
 	"\vLabelConfig\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
-	"\texclusive\x18\x02 \x01(\bR\texclusive\"\xd8\f\n" +
+	"\texclusive\x18\x02 \x01(\bR\texclusive\x12\x14\n" +
+	"\x05added\x18\x03 \x01(\bR\x05added\"\xd8\f\n" +
 	"\vQueueConfig\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +

@@ -295,6 +295,7 @@ type Event struct {
 	//	*Event_WaitChanged
 	//	*Event_PreemptionWarned
 	//	*Event_PreemptionCancelled
+	//	*Event_ContainerSignaled
 	//	*Event_ApplicationIdIssued
 	//	*Event_ApplicationIdExpired
 	//	*Event_ApplicationSubmitted
@@ -307,6 +308,7 @@ type Event struct {
 	//	*Event_BlacklistChanged
 	//	*Event_MasterUnregistered
 	//	*Event_AttemptEnded
+	//	*Event_TrackingUrlChanged
 	//	*Event_MasterStateSaved
 	//	*Event_NodeRegistered
 	//	*Event_NodeLeft
@@ -317,6 +319,8 @@ type Event struct {
 	//	*Event_NodeListsChanged
 	//	*Event_NodeDecommissioning
 	//	*Event_NodeRecommissioned
+	//	*Event_NodeLabelsReplaced
+	//	*Event_NodeResourcesUpdated
 	//	*Event_TokensRevoked
 	//	*Event_KeyRotated
 	//	*Event_KeysRetired
@@ -492,6 +496,15 @@ func (x *Event) GetPreemptionCancelled() *PreemptionCancelled {
 	return nil
 }
 
+func (x *Event) GetContainerSignaled() *ContainerSignaled {
+	if x != nil {
+		if x, ok := x.Body.(*Event_ContainerSignaled); ok {
+			return x.ContainerSignaled
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetApplicationIdIssued() *ApplicationIdIssued {
 	if x != nil {
 		if x, ok := x.Body.(*Event_ApplicationIdIssued); ok {
@@ -600,6 +613,15 @@ func (x *Event) GetAttemptEnded() *AttemptEnded {
 	return nil
 }
 
+func (x *Event) GetTrackingUrlChanged() *TrackingUrlChanged {
+	if x != nil {
+		if x, ok := x.Body.(*Event_TrackingUrlChanged); ok {
+			return x.TrackingUrlChanged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetMasterStateSaved() *MasterStateSaved {
 	if x != nil {
 		if x, ok := x.Body.(*Event_MasterStateSaved); ok {
@@ -685,6 +707,24 @@ func (x *Event) GetNodeRecommissioned() *NodeRecommissioned {
 	if x != nil {
 		if x, ok := x.Body.(*Event_NodeRecommissioned); ok {
 			return x.NodeRecommissioned
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeLabelsReplaced() *NodeLabelsReplaced {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeLabelsReplaced); ok {
+			return x.NodeLabelsReplaced
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeResourcesUpdated() *NodeResourcesUpdated {
+	if x != nil {
+		if x, ok := x.Body.(*Event_NodeResourcesUpdated); ok {
+			return x.NodeResourcesUpdated
 		}
 	}
 	return nil
@@ -855,6 +895,10 @@ type Event_PreemptionCancelled struct {
 	PreemptionCancelled *PreemptionCancelled `protobuf:"bytes,17,opt,name=preemption_cancelled,json=preemptionCancelled,proto3,oneof"`
 }
 
+type Event_ContainerSignaled struct {
+	ContainerSignaled *ContainerSignaled `protobuf:"bytes,92,opt,name=container_signaled,json=containerSignaled,proto3,oneof"`
+}
+
 type Event_ApplicationIdIssued struct {
 	ApplicationIdIssued *ApplicationIdIssued `protobuf:"bytes,20,opt,name=application_id_issued,json=applicationIdIssued,proto3,oneof"`
 }
@@ -903,6 +947,10 @@ type Event_AttemptEnded struct {
 	AttemptEnded *AttemptEnded `protobuf:"bytes,34,opt,name=attempt_ended,json=attemptEnded,proto3,oneof"`
 }
 
+type Event_TrackingUrlChanged struct {
+	TrackingUrlChanged *TrackingUrlChanged `protobuf:"bytes,93,opt,name=tracking_url_changed,json=trackingUrlChanged,proto3,oneof"`
+}
+
 type Event_MasterStateSaved struct {
 	MasterStateSaved *MasterStateSaved `protobuf:"bytes,39,opt,name=master_state_saved,json=masterStateSaved,proto3,oneof"`
 }
@@ -941,6 +989,14 @@ type Event_NodeDecommissioning struct {
 
 type Event_NodeRecommissioned struct {
 	NodeRecommissioned *NodeRecommissioned `protobuf:"bytes,47,opt,name=node_recommissioned,json=nodeRecommissioned,proto3,oneof"`
+}
+
+type Event_NodeLabelsReplaced struct {
+	NodeLabelsReplaced *NodeLabelsReplaced `protobuf:"bytes,90,opt,name=node_labels_replaced,json=nodeLabelsReplaced,proto3,oneof"`
+}
+
+type Event_NodeResourcesUpdated struct {
+	NodeResourcesUpdated *NodeResourcesUpdated `protobuf:"bytes,91,opt,name=node_resources_updated,json=nodeResourcesUpdated,proto3,oneof"`
 }
 
 type Event_TokensRevoked struct {
@@ -1017,6 +1073,8 @@ func (*Event_PreemptionWarned) isEvent_Body() {}
 
 func (*Event_PreemptionCancelled) isEvent_Body() {}
 
+func (*Event_ContainerSignaled) isEvent_Body() {}
+
 func (*Event_ApplicationIdIssued) isEvent_Body() {}
 
 func (*Event_ApplicationIdExpired) isEvent_Body() {}
@@ -1041,6 +1099,8 @@ func (*Event_MasterUnregistered) isEvent_Body() {}
 
 func (*Event_AttemptEnded) isEvent_Body() {}
 
+func (*Event_TrackingUrlChanged) isEvent_Body() {}
+
 func (*Event_MasterStateSaved) isEvent_Body() {}
 
 func (*Event_NodeRegistered) isEvent_Body() {}
@@ -1060,6 +1120,10 @@ func (*Event_NodeListsChanged) isEvent_Body() {}
 func (*Event_NodeDecommissioning) isEvent_Body() {}
 
 func (*Event_NodeRecommissioned) isEvent_Body() {}
+
+func (*Event_NodeLabelsReplaced) isEvent_Body() {}
+
+func (*Event_NodeResourcesUpdated) isEvent_Body() {}
 
 func (*Event_TokensRevoked) isEvent_Body() {}
 
@@ -1903,6 +1967,106 @@ func (x *NodeRecommissioned) GetNodeId() string {
 	return ""
 }
 
+// NodeLabelsReplaced gives nodes labels in place of their own.
+type NodeLabelsReplaced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By a node's id, or by a host, which also undoes what its nodes were given before. Empty is no label.
+	Labels        map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeLabelsReplaced) Reset() {
+	*x = NodeLabelsReplaced{}
+	mi := &file_clew_v1_event_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeLabelsReplaced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeLabelsReplaced) ProtoMessage() {}
+
+func (x *NodeLabelsReplaced) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeLabelsReplaced.ProtoReflect.Descriptor instead.
+func (*NodeLabelsReplaced) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *NodeLabelsReplaced) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// NodeResourcesUpdated gives a node a capacity in place of its own.
+type NodeResourcesUpdated struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// Absent gives it its own again.
+	Resource      *Resource `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeResourcesUpdated) Reset() {
+	*x = NodeResourcesUpdated{}
+	mi := &file_clew_v1_event_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeResourcesUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeResourcesUpdated) ProtoMessage() {}
+
+func (x *NodeResourcesUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeResourcesUpdated.ProtoReflect.Descriptor instead.
+func (*NodeResourcesUpdated) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *NodeResourcesUpdated) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *NodeResourcesUpdated) GetResource() *Resource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
 // LogsKept says that the logs of some ended containers are in the store. Their application may be open or closed.
 type LogsKept struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1917,7 +2081,7 @@ type LogsKept struct {
 
 func (x *LogsKept) Reset() {
 	*x = LogsKept{}
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2093,7 @@ func (x *LogsKept) String() string {
 func (*LogsKept) ProtoMessage() {}
 
 func (x *LogsKept) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[19]
+	mi := &file_clew_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2106,7 @@ func (x *LogsKept) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsKept.ProtoReflect.Descriptor instead.
 func (*LogsKept) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LogsKept) GetNodeId() string {
@@ -1984,7 +2148,7 @@ type NodeCleaned struct {
 
 func (x *NodeCleaned) Reset() {
 	*x = NodeCleaned{}
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1996,7 +2160,7 @@ func (x *NodeCleaned) String() string {
 func (*NodeCleaned) ProtoMessage() {}
 
 func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[20]
+	mi := &file_clew_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2009,7 +2173,7 @@ func (x *NodeCleaned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCleaned.ProtoReflect.Descriptor instead.
 func (*NodeCleaned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NodeCleaned) GetNodeId() string {
@@ -2036,7 +2200,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2212,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[21]
+	mi := &file_clew_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2225,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NodeForgotten) GetNodeId() string {
@@ -2081,7 +2245,7 @@ type ApplicationIdIssued struct {
 
 func (x *ApplicationIdIssued) Reset() {
 	*x = ApplicationIdIssued{}
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2093,7 +2257,7 @@ func (x *ApplicationIdIssued) String() string {
 func (*ApplicationIdIssued) ProtoMessage() {}
 
 func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[22]
+	mi := &file_clew_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2106,7 +2270,7 @@ func (x *ApplicationIdIssued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdIssued.ProtoReflect.Descriptor instead.
 func (*ApplicationIdIssued) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ApplicationIdIssued) GetApplicationId() string {
@@ -2132,7 +2296,7 @@ type ApplicationIdExpired struct {
 
 func (x *ApplicationIdExpired) Reset() {
 	*x = ApplicationIdExpired{}
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2308,7 @@ func (x *ApplicationIdExpired) String() string {
 func (*ApplicationIdExpired) ProtoMessage() {}
 
 func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[23]
+	mi := &file_clew_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2321,7 @@ func (x *ApplicationIdExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationIdExpired.ProtoReflect.Descriptor instead.
 func (*ApplicationIdExpired) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ApplicationIdExpired) GetApplicationId() string {
@@ -2192,7 +2356,7 @@ type ApplicationSubmitted struct {
 
 func (x *ApplicationSubmitted) Reset() {
 	*x = ApplicationSubmitted{}
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2204,7 +2368,7 @@ func (x *ApplicationSubmitted) String() string {
 func (*ApplicationSubmitted) ProtoMessage() {}
 
 func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[24]
+	mi := &file_clew_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2217,7 +2381,7 @@ func (x *ApplicationSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmitted.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmitted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ApplicationSubmitted) GetSubmission() *Submission {
@@ -2321,7 +2485,7 @@ type ApplicationMoved struct {
 
 func (x *ApplicationMoved) Reset() {
 	*x = ApplicationMoved{}
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2497,7 @@ func (x *ApplicationMoved) String() string {
 func (*ApplicationMoved) ProtoMessage() {}
 
 func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[25]
+	mi := &file_clew_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2510,7 @@ func (x *ApplicationMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationMoved.ProtoReflect.Descriptor instead.
 func (*ApplicationMoved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ApplicationMoved) GetApplicationId() string {
@@ -2374,7 +2538,7 @@ type ApplicationUpdated struct {
 
 func (x *ApplicationUpdated) Reset() {
 	*x = ApplicationUpdated{}
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2386,7 +2550,7 @@ func (x *ApplicationUpdated) String() string {
 func (*ApplicationUpdated) ProtoMessage() {}
 
 func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[26]
+	mi := &file_clew_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2399,7 +2563,7 @@ func (x *ApplicationUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdated.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdated) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ApplicationUpdated) GetApplicationId() string {
@@ -2434,7 +2598,7 @@ type WaitChanged struct {
 
 func (x *WaitChanged) Reset() {
 	*x = WaitChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2446,7 +2610,7 @@ func (x *WaitChanged) String() string {
 func (*WaitChanged) ProtoMessage() {}
 
 func (x *WaitChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[27]
+	mi := &file_clew_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2459,7 +2623,7 @@ func (x *WaitChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitChanged.ProtoReflect.Descriptor instead.
 func (*WaitChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WaitChanged) GetApplicationId() string {
@@ -2489,7 +2653,7 @@ type ApplicationFinished struct {
 
 func (x *ApplicationFinished) Reset() {
 	*x = ApplicationFinished{}
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2665,7 @@ func (x *ApplicationFinished) String() string {
 func (*ApplicationFinished) ProtoMessage() {}
 
 func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[28]
+	mi := &file_clew_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2678,7 @@ func (x *ApplicationFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationFinished.ProtoReflect.Descriptor instead.
 func (*ApplicationFinished) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ApplicationFinished) GetApplicationId() string {
@@ -2556,7 +2720,7 @@ type ApplicationClosed struct {
 
 func (x *ApplicationClosed) Reset() {
 	*x = ApplicationClosed{}
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2732,7 @@ func (x *ApplicationClosed) String() string {
 func (*ApplicationClosed) ProtoMessage() {}
 
 func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[29]
+	mi := &file_clew_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2745,7 @@ func (x *ApplicationClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationClosed.ProtoReflect.Descriptor instead.
 func (*ApplicationClosed) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ApplicationClosed) GetApplicationId() string {
@@ -2603,7 +2767,7 @@ type AttemptStarted struct {
 
 func (x *AttemptStarted) Reset() {
 	*x = AttemptStarted{}
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2779,7 @@ func (x *AttemptStarted) String() string {
 func (*AttemptStarted) ProtoMessage() {}
 
 func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[30]
+	mi := &file_clew_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2792,7 @@ func (x *AttemptStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptStarted.ProtoReflect.Descriptor instead.
 func (*AttemptStarted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AttemptStarted) GetAttemptId() string {
@@ -2664,7 +2828,7 @@ type MasterRegistered struct {
 
 func (x *MasterRegistered) Reset() {
 	*x = MasterRegistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2676,7 +2840,7 @@ func (x *MasterRegistered) String() string {
 func (*MasterRegistered) ProtoMessage() {}
 
 func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[31]
+	mi := &file_clew_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2689,7 +2853,7 @@ func (x *MasterRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterRegistered.ProtoReflect.Descriptor instead.
 func (*MasterRegistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MasterRegistered) GetAttemptId() string {
@@ -2720,6 +2884,58 @@ func (x *MasterRegistered) GetTrackingUrl() string {
 	return ""
 }
 
+type TrackingUrlChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AttemptId     string                 `protobuf:"bytes,1,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
+	TrackingUrl   string                 `protobuf:"bytes,2,opt,name=tracking_url,json=trackingUrl,proto3" json:"tracking_url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrackingUrlChanged) Reset() {
+	*x = TrackingUrlChanged{}
+	mi := &file_clew_v1_event_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrackingUrlChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrackingUrlChanged) ProtoMessage() {}
+
+func (x *TrackingUrlChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrackingUrlChanged.ProtoReflect.Descriptor instead.
+func (*TrackingUrlChanged) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *TrackingUrlChanged) GetAttemptId() string {
+	if x != nil {
+		return x.AttemptId
+	}
+	return ""
+}
+
+func (x *TrackingUrlChanged) GetTrackingUrl() string {
+	if x != nil {
+		return x.TrackingUrl
+	}
+	return ""
+}
+
 type AskChanged struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	AttemptId string                 `protobuf:"bytes,1,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
@@ -2733,7 +2949,7 @@ type AskChanged struct {
 
 func (x *AskChanged) Reset() {
 	*x = AskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +2961,7 @@ func (x *AskChanged) String() string {
 func (*AskChanged) ProtoMessage() {}
 
 func (x *AskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[32]
+	mi := &file_clew_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +2974,7 @@ func (x *AskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskChanged.ProtoReflect.Descriptor instead.
 func (*AskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AskChanged) GetAttemptId() string {
@@ -2793,7 +3009,7 @@ type BlacklistChanged struct {
 
 func (x *BlacklistChanged) Reset() {
 	*x = BlacklistChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +3021,7 @@ func (x *BlacklistChanged) String() string {
 func (*BlacklistChanged) ProtoMessage() {}
 
 func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[33]
+	mi := &file_clew_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +3034,7 @@ func (x *BlacklistChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlacklistChanged.ProtoReflect.Descriptor instead.
 func (*BlacklistChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *BlacklistChanged) GetAttemptId() string {
@@ -2852,7 +3068,7 @@ type TaskChanged struct {
 
 func (x *TaskChanged) Reset() {
 	*x = TaskChanged{}
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2864,7 +3080,7 @@ func (x *TaskChanged) String() string {
 func (*TaskChanged) ProtoMessage() {}
 
 func (x *TaskChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[34]
+	mi := &file_clew_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2877,7 +3093,7 @@ func (x *TaskChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChanged.ProtoReflect.Descriptor instead.
 func (*TaskChanged) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TaskChanged) GetAttemptId() string {
@@ -2907,7 +3123,7 @@ type MasterSynced struct {
 
 func (x *MasterSynced) Reset() {
 	*x = MasterSynced{}
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3135,7 @@ func (x *MasterSynced) String() string {
 func (*MasterSynced) ProtoMessage() {}
 
 func (x *MasterSynced) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[35]
+	mi := &file_clew_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +3148,7 @@ func (x *MasterSynced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterSynced.ProtoReflect.Descriptor instead.
 func (*MasterSynced) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *MasterSynced) GetAttemptId() string {
@@ -2973,7 +3189,7 @@ type MasterStateSaved struct {
 
 func (x *MasterStateSaved) Reset() {
 	*x = MasterStateSaved{}
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2985,7 +3201,7 @@ func (x *MasterStateSaved) String() string {
 func (*MasterStateSaved) ProtoMessage() {}
 
 func (x *MasterStateSaved) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[36]
+	mi := &file_clew_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2998,7 +3214,7 @@ func (x *MasterStateSaved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterStateSaved.ProtoReflect.Descriptor instead.
 func (*MasterStateSaved) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *MasterStateSaved) GetAttemptId() string {
@@ -3028,7 +3244,7 @@ type MasterUnregistered struct {
 
 func (x *MasterUnregistered) Reset() {
 	*x = MasterUnregistered{}
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3040,7 +3256,7 @@ func (x *MasterUnregistered) String() string {
 func (*MasterUnregistered) ProtoMessage() {}
 
 func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[37]
+	mi := &file_clew_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3053,7 +3269,7 @@ func (x *MasterUnregistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterUnregistered.ProtoReflect.Descriptor instead.
 func (*MasterUnregistered) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *MasterUnregistered) GetAttemptId() string {
@@ -3097,7 +3313,7 @@ type AttemptEnded struct {
 
 func (x *AttemptEnded) Reset() {
 	*x = AttemptEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3109,7 +3325,7 @@ func (x *AttemptEnded) String() string {
 func (*AttemptEnded) ProtoMessage() {}
 
 func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[38]
+	mi := &file_clew_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3122,7 +3338,7 @@ func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
 func (*AttemptEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *AttemptEnded) GetAttemptId() string {
@@ -3174,7 +3390,7 @@ type ContainerGranted struct {
 
 func (x *ContainerGranted) Reset() {
 	*x = ContainerGranted{}
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3186,7 +3402,7 @@ func (x *ContainerGranted) String() string {
 func (*ContainerGranted) ProtoMessage() {}
 
 func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[39]
+	mi := &file_clew_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3199,7 +3415,7 @@ func (x *ContainerGranted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerGranted.ProtoReflect.Descriptor instead.
 func (*ContainerGranted) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ContainerGranted) GetContainerId() string {
@@ -3249,7 +3465,7 @@ type ContainerLocalizing struct {
 
 func (x *ContainerLocalizing) Reset() {
 	*x = ContainerLocalizing{}
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3261,7 +3477,7 @@ func (x *ContainerLocalizing) String() string {
 func (*ContainerLocalizing) ProtoMessage() {}
 
 func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[40]
+	mi := &file_clew_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3274,7 +3490,7 @@ func (x *ContainerLocalizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLocalizing.ProtoReflect.Descriptor instead.
 func (*ContainerLocalizing) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ContainerLocalizing) GetContainerId() string {
@@ -3308,7 +3524,7 @@ type ContainerRunning struct {
 
 func (x *ContainerRunning) Reset() {
 	*x = ContainerRunning{}
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3320,7 +3536,7 @@ func (x *ContainerRunning) String() string {
 func (*ContainerRunning) ProtoMessage() {}
 
 func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[41]
+	mi := &file_clew_v1_event_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3333,7 +3549,7 @@ func (x *ContainerRunning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRunning.ProtoReflect.Descriptor instead.
 func (*ContainerRunning) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ContainerRunning) GetContainerId() string {
@@ -3361,7 +3577,7 @@ type PreemptionWarned struct {
 
 func (x *PreemptionWarned) Reset() {
 	*x = PreemptionWarned{}
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3373,7 +3589,7 @@ func (x *PreemptionWarned) String() string {
 func (*PreemptionWarned) ProtoMessage() {}
 
 func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[42]
+	mi := &file_clew_v1_event_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3386,7 +3602,7 @@ func (x *PreemptionWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionWarned.ProtoReflect.Descriptor instead.
 func (*PreemptionWarned) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{42}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *PreemptionWarned) GetContainerId() string {
@@ -3420,7 +3636,7 @@ type PreemptionCancelled struct {
 
 func (x *PreemptionCancelled) Reset() {
 	*x = PreemptionCancelled{}
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +3648,7 @@ func (x *PreemptionCancelled) String() string {
 func (*PreemptionCancelled) ProtoMessage() {}
 
 func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[43]
+	mi := &file_clew_v1_event_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +3661,7 @@ func (x *PreemptionCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptionCancelled.ProtoReflect.Descriptor instead.
 func (*PreemptionCancelled) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{43}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *PreemptionCancelled) GetContainerId() string {
@@ -3473,7 +3689,7 @@ type ContainerStopRequested struct {
 
 func (x *ContainerStopRequested) Reset() {
 	*x = ContainerStopRequested{}
-	mi := &file_clew_v1_event_proto_msgTypes[44]
+	mi := &file_clew_v1_event_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3485,7 +3701,7 @@ func (x *ContainerStopRequested) String() string {
 func (*ContainerStopRequested) ProtoMessage() {}
 
 func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[44]
+	mi := &file_clew_v1_event_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3498,7 +3714,7 @@ func (x *ContainerStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerStopRequested.ProtoReflect.Descriptor instead.
 func (*ContainerStopRequested) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{44}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ContainerStopRequested) GetContainerId() string {
@@ -3522,6 +3738,67 @@ func (x *ContainerStopRequested) GetStop() *Stop {
 	return nil
 }
 
+// ContainerSignaled is written before the node is asked, so the signal may not have arrived.
+type ContainerSignaled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	NodeId        string                 `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Signal        Signal                 `protobuf:"varint,3,opt,name=signal,proto3,enum=clew.v1.Signal" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerSignaled) Reset() {
+	*x = ContainerSignaled{}
+	mi := &file_clew_v1_event_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerSignaled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerSignaled) ProtoMessage() {}
+
+func (x *ContainerSignaled) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_event_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerSignaled.ProtoReflect.Descriptor instead.
+func (*ContainerSignaled) Descriptor() ([]byte, []int) {
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *ContainerSignaled) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+func (x *ContainerSignaled) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *ContainerSignaled) GetSignal() Signal {
+	if x != nil {
+		return x.Signal
+	}
+	return Signal_SIGNAL_UNSPECIFIED
+}
+
 // ContainerEnded frees a container's resources and closes its bill, at the time of the event.
 type ContainerEnded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3534,7 +3811,7 @@ type ContainerEnded struct {
 
 func (x *ContainerEnded) Reset() {
 	*x = ContainerEnded{}
-	mi := &file_clew_v1_event_proto_msgTypes[45]
+	mi := &file_clew_v1_event_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3546,7 +3823,7 @@ func (x *ContainerEnded) String() string {
 func (*ContainerEnded) ProtoMessage() {}
 
 func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_event_proto_msgTypes[45]
+	mi := &file_clew_v1_event_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3559,7 +3836,7 @@ func (x *ContainerEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerEnded.ProtoReflect.Descriptor instead.
 func (*ContainerEnded) Descriptor() ([]byte, []int) {
-	return file_clew_v1_event_proto_rawDescGZIP(), []int{45}
+	return file_clew_v1_event_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ContainerEnded) GetContainerId() string {
@@ -3587,7 +3864,7 @@ var File_clew_v1_event_proto protoreflect.FileDescriptor
 
 const file_clew_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/event.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\x1a\x13clew/v1/state.proto\x1a\x12clew/v1/wait.proto\"4\n" +
+	"\x13clew/v1/event.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x14clew/v1/launch.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\x1a\x14clew/v1/signal.proto\x1a\x13clew/v1/state.proto\x1a\x12clew/v1/wait.proto\"4\n" +
 	"\n" +
 	"EventBatch\x12&\n" +
 	"\x06events\x18\x01 \x03(\v2\x0e.clew.v1.EventR\x06events\"u\n" +
@@ -3595,7 +3872,7 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.clew.v1.ActorKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x14\n" +
-	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xa2\x1a\n" +
+	"\x05proxy\x18\x1e \x01(\tR\x05proxy\"\xe8\x1c\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12$\n" +
 	"\x05actor\x18\x02 \x01(\v2\x0e.clew.v1.ActorR\x05actor\x12$\n" +
@@ -3612,7 +3889,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\ftask_changed\x18\v \x01(\v2\x14.clew.v1.TaskChangedH\x00R\vtaskChanged\x129\n" +
 	"\fwait_changed\x18\f \x01(\v2\x14.clew.v1.WaitChangedH\x00R\vwaitChanged\x12H\n" +
 	"\x11preemption_warned\x18\x10 \x01(\v2\x19.clew.v1.PreemptionWarnedH\x00R\x10preemptionWarned\x12Q\n" +
-	"\x14preemption_cancelled\x18\x11 \x01(\v2\x1c.clew.v1.PreemptionCancelledH\x00R\x13preemptionCancelled\x12R\n" +
+	"\x14preemption_cancelled\x18\x11 \x01(\v2\x1c.clew.v1.PreemptionCancelledH\x00R\x13preemptionCancelled\x12K\n" +
+	"\x12container_signaled\x18\\ \x01(\v2\x1a.clew.v1.ContainerSignaledH\x00R\x11containerSignaled\x12R\n" +
 	"\x15application_id_issued\x18\x14 \x01(\v2\x1c.clew.v1.ApplicationIdIssuedH\x00R\x13applicationIdIssued\x12U\n" +
 	"\x16application_id_expired\x18\x15 \x01(\v2\x1d.clew.v1.ApplicationIdExpiredH\x00R\x14applicationIdExpired\x12T\n" +
 	"\x15application_submitted\x18\x16 \x01(\v2\x1d.clew.v1.ApplicationSubmittedH\x00R\x14applicationSubmitted\x12H\n" +
@@ -3624,7 +3902,8 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x11master_registered\x18\x1f \x01(\v2\x19.clew.v1.MasterRegisteredH\x00R\x10masterRegistered\x12H\n" +
 	"\x11blacklist_changed\x18  \x01(\v2\x19.clew.v1.BlacklistChangedH\x00R\x10blacklistChanged\x12N\n" +
 	"\x13master_unregistered\x18! \x01(\v2\x1b.clew.v1.MasterUnregisteredH\x00R\x12masterUnregistered\x12<\n" +
-	"\rattempt_ended\x18\" \x01(\v2\x15.clew.v1.AttemptEndedH\x00R\fattemptEnded\x12I\n" +
+	"\rattempt_ended\x18\" \x01(\v2\x15.clew.v1.AttemptEndedH\x00R\fattemptEnded\x12O\n" +
+	"\x14tracking_url_changed\x18] \x01(\v2\x1b.clew.v1.TrackingUrlChangedH\x00R\x12trackingUrlChanged\x12I\n" +
 	"\x12master_state_saved\x18' \x01(\v2\x19.clew.v1.MasterStateSavedH\x00R\x10masterStateSaved\x12B\n" +
 	"\x0fnode_registered\x18( \x01(\v2\x17.clew.v1.NodeRegisteredH\x00R\x0enodeRegistered\x120\n" +
 	"\tnode_left\x18) \x01(\v2\x11.clew.v1.NodeLeftH\x00R\bnodeLeft\x129\n" +
@@ -3634,7 +3913,9 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x13node_health_changed\x18, \x01(\v2\x1a.clew.v1.NodeHealthChangedH\x00R\x11nodeHealthChanged\x12I\n" +
 	"\x12node_lists_changed\x18- \x01(\v2\x19.clew.v1.NodeListsChangedH\x00R\x10nodeListsChanged\x12Q\n" +
 	"\x14node_decommissioning\x18. \x01(\v2\x1c.clew.v1.NodeDecommissioningH\x00R\x13nodeDecommissioning\x12N\n" +
-	"\x13node_recommissioned\x18/ \x01(\v2\x1b.clew.v1.NodeRecommissionedH\x00R\x12nodeRecommissioned\x12?\n" +
+	"\x13node_recommissioned\x18/ \x01(\v2\x1b.clew.v1.NodeRecommissionedH\x00R\x12nodeRecommissioned\x12O\n" +
+	"\x14node_labels_replaced\x18Z \x01(\v2\x1b.clew.v1.NodeLabelsReplacedH\x00R\x12nodeLabelsReplaced\x12U\n" +
+	"\x16node_resources_updated\x18[ \x01(\v2\x1d.clew.v1.NodeResourcesUpdatedH\x00R\x14nodeResourcesUpdated\x12?\n" +
 	"\x0etokens_revoked\x18P \x01(\v2\x16.clew.v1.TokensRevokedH\x00R\rtokensRevoked\x126\n" +
 	"\vkey_rotated\x18Q \x01(\v2\x13.clew.v1.KeyRotatedH\x00R\n" +
 	"keyRotated\x129\n" +
@@ -3695,7 +3976,15 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
 	"deadlineMs\"-\n" +
 	"\x12NodeRecommissioned\x12\x17\n" +
-	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\x89\x01\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\x90\x01\n" +
+	"\x12NodeLabelsReplaced\x12?\n" +
+	"\x06labels\x18\x01 \x03(\v2'.clew.v1.NodeLabelsReplaced.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
+	"\x14NodeResourcesUpdated\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12-\n" +
+	"\bresource\x18\x02 \x01(\v2\x11.clew.v1.ResourceR\bresource\"\x89\x01\n" +
 	"\bLogsKept\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\x12\x1e\n" +
@@ -3762,7 +4051,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x04 \x01(\tR\vtrackingUrl\"x\n" +
+	"\ftracking_url\x18\x04 \x01(\tR\vtrackingUrl\"V\n" +
+	"\x12TrackingUrlChanged\x12\x1d\n" +
+	"\n" +
+	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12!\n" +
+	"\ftracking_url\x18\x02 \x01(\tR\vtrackingUrl\"x\n" +
 	"\n" +
 	"AskChanged\x12\x1d\n" +
 	"\n" +
@@ -3829,7 +4122,11 @@ const file_clew_v1_event_proto_rawDesc = "" +
 	"\x16ContainerStopRequested\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12!\n" +
-	"\x04stop\x18\x03 \x01(\v2\r.clew.v1.StopR\x04stop\"o\n" +
+	"\x04stop\x18\x03 \x01(\v2\r.clew.v1.StopR\x04stop\"x\n" +
+	"\x11ContainerSignaled\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x17\n" +
+	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12'\n" +
+	"\x06signal\x18\x03 \x01(\x0e2\x0f.clew.v1.SignalR\x06signal\"o\n" +
 	"\x0eContainerEnded\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12!\n" +
@@ -3869,7 +4166,7 @@ func file_clew_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_clew_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_clew_v1_event_proto_goTypes = []any{
 	(ActorKind)(0),                 // 0: clew.v1.ActorKind
 	(Cause)(0),                     // 1: clew.v1.Cause
@@ -3892,137 +4189,150 @@ var file_clew_v1_event_proto_goTypes = []any{
 	(*NodeListsChanged)(nil),       // 18: clew.v1.NodeListsChanged
 	(*NodeDecommissioning)(nil),    // 19: clew.v1.NodeDecommissioning
 	(*NodeRecommissioned)(nil),     // 20: clew.v1.NodeRecommissioned
-	(*LogsKept)(nil),               // 21: clew.v1.LogsKept
-	(*NodeCleaned)(nil),            // 22: clew.v1.NodeCleaned
-	(*NodeForgotten)(nil),          // 23: clew.v1.NodeForgotten
-	(*ApplicationIdIssued)(nil),    // 24: clew.v1.ApplicationIdIssued
-	(*ApplicationIdExpired)(nil),   // 25: clew.v1.ApplicationIdExpired
-	(*ApplicationSubmitted)(nil),   // 26: clew.v1.ApplicationSubmitted
-	(*ApplicationMoved)(nil),       // 27: clew.v1.ApplicationMoved
-	(*ApplicationUpdated)(nil),     // 28: clew.v1.ApplicationUpdated
-	(*WaitChanged)(nil),            // 29: clew.v1.WaitChanged
-	(*ApplicationFinished)(nil),    // 30: clew.v1.ApplicationFinished
-	(*ApplicationClosed)(nil),      // 31: clew.v1.ApplicationClosed
-	(*AttemptStarted)(nil),         // 32: clew.v1.AttemptStarted
-	(*MasterRegistered)(nil),       // 33: clew.v1.MasterRegistered
-	(*AskChanged)(nil),             // 34: clew.v1.AskChanged
-	(*BlacklistChanged)(nil),       // 35: clew.v1.BlacklistChanged
-	(*TaskChanged)(nil),            // 36: clew.v1.TaskChanged
-	(*MasterSynced)(nil),           // 37: clew.v1.MasterSynced
-	(*MasterStateSaved)(nil),       // 38: clew.v1.MasterStateSaved
-	(*MasterUnregistered)(nil),     // 39: clew.v1.MasterUnregistered
-	(*AttemptEnded)(nil),           // 40: clew.v1.AttemptEnded
-	(*ContainerGranted)(nil),       // 41: clew.v1.ContainerGranted
-	(*ContainerLocalizing)(nil),    // 42: clew.v1.ContainerLocalizing
-	(*ContainerRunning)(nil),       // 43: clew.v1.ContainerRunning
-	(*PreemptionWarned)(nil),       // 44: clew.v1.PreemptionWarned
-	(*PreemptionCancelled)(nil),    // 45: clew.v1.PreemptionCancelled
-	(*ContainerStopRequested)(nil), // 46: clew.v1.ContainerStopRequested
-	(*ContainerEnded)(nil),         // 47: clew.v1.ContainerEnded
-	(*TokensRevoked)(nil),          // 48: clew.v1.TokensRevoked
-	(*KeyRotated)(nil),             // 49: clew.v1.KeyRotated
-	(*KeysRetired)(nil),            // 50: clew.v1.KeysRetired
-	(*Leader)(nil),                 // 51: clew.v1.Leader
-	(*Config)(nil),                 // 52: clew.v1.Config
-	(*NodeSpec)(nil),               // 53: clew.v1.NodeSpec
-	(NodeState)(0),                 // 54: clew.v1.NodeState
-	(*NodeLists)(nil),              // 55: clew.v1.NodeLists
-	(*Submission)(nil),             // 56: clew.v1.Submission
-	(*SealedLaunch)(nil),           // 57: clew.v1.SealedLaunch
-	(*Resource)(nil),               // 58: clew.v1.Resource
-	(*Wait)(nil),                   // 59: clew.v1.Wait
-	(ApplicationState)(0),          // 60: clew.v1.ApplicationState
-	(FinalStatus)(0),               // 61: clew.v1.FinalStatus
-	(*Ask)(nil),                    // 62: clew.v1.Ask
-	(*TaskTransition)(nil),         // 63: clew.v1.TaskTransition
-	(*SavedState)(nil),             // 64: clew.v1.SavedState
-	(AttemptState)(0),              // 65: clew.v1.AttemptState
-	(*DemandKey)(nil),              // 66: clew.v1.DemandKey
-	(Locality)(0),                  // 67: clew.v1.Locality
-	(*Preemption)(nil),             // 68: clew.v1.Preemption
-	(*Stop)(nil),                   // 69: clew.v1.Stop
-	(*Exit)(nil),                   // 70: clew.v1.Exit
+	(*NodeLabelsReplaced)(nil),     // 21: clew.v1.NodeLabelsReplaced
+	(*NodeResourcesUpdated)(nil),   // 22: clew.v1.NodeResourcesUpdated
+	(*LogsKept)(nil),               // 23: clew.v1.LogsKept
+	(*NodeCleaned)(nil),            // 24: clew.v1.NodeCleaned
+	(*NodeForgotten)(nil),          // 25: clew.v1.NodeForgotten
+	(*ApplicationIdIssued)(nil),    // 26: clew.v1.ApplicationIdIssued
+	(*ApplicationIdExpired)(nil),   // 27: clew.v1.ApplicationIdExpired
+	(*ApplicationSubmitted)(nil),   // 28: clew.v1.ApplicationSubmitted
+	(*ApplicationMoved)(nil),       // 29: clew.v1.ApplicationMoved
+	(*ApplicationUpdated)(nil),     // 30: clew.v1.ApplicationUpdated
+	(*WaitChanged)(nil),            // 31: clew.v1.WaitChanged
+	(*ApplicationFinished)(nil),    // 32: clew.v1.ApplicationFinished
+	(*ApplicationClosed)(nil),      // 33: clew.v1.ApplicationClosed
+	(*AttemptStarted)(nil),         // 34: clew.v1.AttemptStarted
+	(*MasterRegistered)(nil),       // 35: clew.v1.MasterRegistered
+	(*TrackingUrlChanged)(nil),     // 36: clew.v1.TrackingUrlChanged
+	(*AskChanged)(nil),             // 37: clew.v1.AskChanged
+	(*BlacklistChanged)(nil),       // 38: clew.v1.BlacklistChanged
+	(*TaskChanged)(nil),            // 39: clew.v1.TaskChanged
+	(*MasterSynced)(nil),           // 40: clew.v1.MasterSynced
+	(*MasterStateSaved)(nil),       // 41: clew.v1.MasterStateSaved
+	(*MasterUnregistered)(nil),     // 42: clew.v1.MasterUnregistered
+	(*AttemptEnded)(nil),           // 43: clew.v1.AttemptEnded
+	(*ContainerGranted)(nil),       // 44: clew.v1.ContainerGranted
+	(*ContainerLocalizing)(nil),    // 45: clew.v1.ContainerLocalizing
+	(*ContainerRunning)(nil),       // 46: clew.v1.ContainerRunning
+	(*PreemptionWarned)(nil),       // 47: clew.v1.PreemptionWarned
+	(*PreemptionCancelled)(nil),    // 48: clew.v1.PreemptionCancelled
+	(*ContainerStopRequested)(nil), // 49: clew.v1.ContainerStopRequested
+	(*ContainerSignaled)(nil),      // 50: clew.v1.ContainerSignaled
+	(*ContainerEnded)(nil),         // 51: clew.v1.ContainerEnded
+	nil,                            // 52: clew.v1.NodeLabelsReplaced.LabelsEntry
+	(*TokensRevoked)(nil),          // 53: clew.v1.TokensRevoked
+	(*KeyRotated)(nil),             // 54: clew.v1.KeyRotated
+	(*KeysRetired)(nil),            // 55: clew.v1.KeysRetired
+	(*Leader)(nil),                 // 56: clew.v1.Leader
+	(*Config)(nil),                 // 57: clew.v1.Config
+	(*NodeSpec)(nil),               // 58: clew.v1.NodeSpec
+	(NodeState)(0),                 // 59: clew.v1.NodeState
+	(*NodeLists)(nil),              // 60: clew.v1.NodeLists
+	(*Resource)(nil),               // 61: clew.v1.Resource
+	(*Submission)(nil),             // 62: clew.v1.Submission
+	(*SealedLaunch)(nil),           // 63: clew.v1.SealedLaunch
+	(*Wait)(nil),                   // 64: clew.v1.Wait
+	(ApplicationState)(0),          // 65: clew.v1.ApplicationState
+	(FinalStatus)(0),               // 66: clew.v1.FinalStatus
+	(*Ask)(nil),                    // 67: clew.v1.Ask
+	(*TaskTransition)(nil),         // 68: clew.v1.TaskTransition
+	(*SavedState)(nil),             // 69: clew.v1.SavedState
+	(AttemptState)(0),              // 70: clew.v1.AttemptState
+	(*DemandKey)(nil),              // 71: clew.v1.DemandKey
+	(Locality)(0),                  // 72: clew.v1.Locality
+	(*Preemption)(nil),             // 73: clew.v1.Preemption
+	(*Stop)(nil),                   // 74: clew.v1.Stop
+	(Signal)(0),                    // 75: clew.v1.Signal
+	(*Exit)(nil),                   // 76: clew.v1.Exit
 }
 var file_clew_v1_event_proto_depIdxs = []int32{
 	4,  // 0: clew.v1.EventBatch.events:type_name -> clew.v1.Event
 	0,  // 1: clew.v1.Actor.kind:type_name -> clew.v1.ActorKind
 	3,  // 2: clew.v1.Event.actor:type_name -> clew.v1.Actor
 	1,  // 3: clew.v1.Event.cause:type_name -> clew.v1.Cause
-	41, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
-	42, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
-	43, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
-	46, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
-	47, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
-	34, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
-	37, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
-	36, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
-	29, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
-	44, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
-	45, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
-	24, // 15: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
-	25, // 16: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
-	26, // 17: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
-	27, // 18: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
-	28, // 19: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
-	30, // 20: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
-	31, // 21: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
-	32, // 22: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
-	33, // 23: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
-	35, // 24: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
-	39, // 25: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
-	40, // 26: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
-	38, // 27: clew.v1.Event.master_state_saved:type_name -> clew.v1.MasterStateSaved
-	15, // 28: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
-	16, // 29: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
-	22, // 30: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
-	21, // 31: clew.v1.Event.logs_kept:type_name -> clew.v1.LogsKept
-	23, // 32: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
-	17, // 33: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
-	18, // 34: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
-	19, // 35: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
-	20, // 36: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
-	48, // 37: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
-	49, // 38: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
-	50, // 39: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
-	5,  // 40: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
-	6,  // 41: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
-	10, // 42: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
-	11, // 43: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
-	12, // 44: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
-	13, // 45: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
-	9,  // 46: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
-	14, // 47: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
-	7,  // 48: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
-	8,  // 49: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
-	51, // 50: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
-	52, // 51: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
-	53, // 52: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
-	54, // 53: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
-	55, // 54: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
-	56, // 55: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
-	57, // 56: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
-	58, // 57: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
-	59, // 58: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
-	60, // 59: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
-	61, // 60: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
-	58, // 61: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
-	62, // 62: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
-	58, // 63: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
-	63, // 64: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
-	64, // 65: clew.v1.MasterStateSaved.saved:type_name -> clew.v1.SavedState
-	61, // 66: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
-	65, // 67: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
-	66, // 68: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
-	58, // 69: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
-	67, // 70: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
-	68, // 71: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
-	69, // 72: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
-	70, // 73: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
-	74, // [74:74] is the sub-list for method output_type
-	74, // [74:74] is the sub-list for method input_type
-	74, // [74:74] is the sub-list for extension type_name
-	74, // [74:74] is the sub-list for extension extendee
-	0,  // [0:74] is the sub-list for field type_name
+	44, // 4: clew.v1.Event.container_granted:type_name -> clew.v1.ContainerGranted
+	45, // 5: clew.v1.Event.container_localizing:type_name -> clew.v1.ContainerLocalizing
+	46, // 6: clew.v1.Event.container_running:type_name -> clew.v1.ContainerRunning
+	49, // 7: clew.v1.Event.container_stop_requested:type_name -> clew.v1.ContainerStopRequested
+	51, // 8: clew.v1.Event.container_ended:type_name -> clew.v1.ContainerEnded
+	37, // 9: clew.v1.Event.ask_changed:type_name -> clew.v1.AskChanged
+	40, // 10: clew.v1.Event.master_synced:type_name -> clew.v1.MasterSynced
+	39, // 11: clew.v1.Event.task_changed:type_name -> clew.v1.TaskChanged
+	31, // 12: clew.v1.Event.wait_changed:type_name -> clew.v1.WaitChanged
+	47, // 13: clew.v1.Event.preemption_warned:type_name -> clew.v1.PreemptionWarned
+	48, // 14: clew.v1.Event.preemption_cancelled:type_name -> clew.v1.PreemptionCancelled
+	50, // 15: clew.v1.Event.container_signaled:type_name -> clew.v1.ContainerSignaled
+	26, // 16: clew.v1.Event.application_id_issued:type_name -> clew.v1.ApplicationIdIssued
+	27, // 17: clew.v1.Event.application_id_expired:type_name -> clew.v1.ApplicationIdExpired
+	28, // 18: clew.v1.Event.application_submitted:type_name -> clew.v1.ApplicationSubmitted
+	29, // 19: clew.v1.Event.application_moved:type_name -> clew.v1.ApplicationMoved
+	30, // 20: clew.v1.Event.application_updated:type_name -> clew.v1.ApplicationUpdated
+	32, // 21: clew.v1.Event.application_finished:type_name -> clew.v1.ApplicationFinished
+	33, // 22: clew.v1.Event.application_closed:type_name -> clew.v1.ApplicationClosed
+	34, // 23: clew.v1.Event.attempt_started:type_name -> clew.v1.AttemptStarted
+	35, // 24: clew.v1.Event.master_registered:type_name -> clew.v1.MasterRegistered
+	38, // 25: clew.v1.Event.blacklist_changed:type_name -> clew.v1.BlacklistChanged
+	42, // 26: clew.v1.Event.master_unregistered:type_name -> clew.v1.MasterUnregistered
+	43, // 27: clew.v1.Event.attempt_ended:type_name -> clew.v1.AttemptEnded
+	36, // 28: clew.v1.Event.tracking_url_changed:type_name -> clew.v1.TrackingUrlChanged
+	41, // 29: clew.v1.Event.master_state_saved:type_name -> clew.v1.MasterStateSaved
+	15, // 30: clew.v1.Event.node_registered:type_name -> clew.v1.NodeRegistered
+	16, // 31: clew.v1.Event.node_left:type_name -> clew.v1.NodeLeft
+	24, // 32: clew.v1.Event.node_cleaned:type_name -> clew.v1.NodeCleaned
+	23, // 33: clew.v1.Event.logs_kept:type_name -> clew.v1.LogsKept
+	25, // 34: clew.v1.Event.node_forgotten:type_name -> clew.v1.NodeForgotten
+	17, // 35: clew.v1.Event.node_health_changed:type_name -> clew.v1.NodeHealthChanged
+	18, // 36: clew.v1.Event.node_lists_changed:type_name -> clew.v1.NodeListsChanged
+	19, // 37: clew.v1.Event.node_decommissioning:type_name -> clew.v1.NodeDecommissioning
+	20, // 38: clew.v1.Event.node_recommissioned:type_name -> clew.v1.NodeRecommissioned
+	21, // 39: clew.v1.Event.node_labels_replaced:type_name -> clew.v1.NodeLabelsReplaced
+	22, // 40: clew.v1.Event.node_resources_updated:type_name -> clew.v1.NodeResourcesUpdated
+	53, // 41: clew.v1.Event.tokens_revoked:type_name -> clew.v1.TokensRevoked
+	54, // 42: clew.v1.Event.key_rotated:type_name -> clew.v1.KeyRotated
+	55, // 43: clew.v1.Event.keys_retired:type_name -> clew.v1.KeysRetired
+	5,  // 44: clew.v1.Event.cluster_created:type_name -> clew.v1.ClusterCreated
+	6,  // 45: clew.v1.Event.leader_elected:type_name -> clew.v1.LeaderElected
+	10, // 46: clew.v1.Event.config_chunk:type_name -> clew.v1.ConfigChunk
+	11, // 47: clew.v1.Event.config_changed:type_name -> clew.v1.ConfigChanged
+	12, // 48: clew.v1.Event.snapshot_chunk:type_name -> clew.v1.SnapshotChunk
+	13, // 49: clew.v1.Event.snapshot_written:type_name -> clew.v1.SnapshotWritten
+	9,  // 50: clew.v1.Event.log_restored:type_name -> clew.v1.LogRestored
+	14, // 51: clew.v1.Event.traces_exported:type_name -> clew.v1.TracesExported
+	7,  // 52: clew.v1.Event.leader_resigned:type_name -> clew.v1.LeaderResigned
+	8,  // 53: clew.v1.Event.feature_level_raised:type_name -> clew.v1.FeatureLevelRaised
+	56, // 54: clew.v1.LeaderElected.leader:type_name -> clew.v1.Leader
+	57, // 55: clew.v1.ConfigChanged.config:type_name -> clew.v1.Config
+	58, // 56: clew.v1.NodeRegistered.spec:type_name -> clew.v1.NodeSpec
+	59, // 57: clew.v1.NodeLeft.state:type_name -> clew.v1.NodeState
+	60, // 58: clew.v1.NodeListsChanged.lists:type_name -> clew.v1.NodeLists
+	52, // 59: clew.v1.NodeLabelsReplaced.labels:type_name -> clew.v1.NodeLabelsReplaced.LabelsEntry
+	61, // 60: clew.v1.NodeResourcesUpdated.resource:type_name -> clew.v1.Resource
+	62, // 61: clew.v1.ApplicationSubmitted.submission:type_name -> clew.v1.Submission
+	63, // 62: clew.v1.ApplicationSubmitted.launch:type_name -> clew.v1.SealedLaunch
+	61, // 63: clew.v1.ApplicationSubmitted.master_resource:type_name -> clew.v1.Resource
+	64, // 64: clew.v1.WaitChanged.wait:type_name -> clew.v1.Wait
+	65, // 65: clew.v1.ApplicationFinished.state:type_name -> clew.v1.ApplicationState
+	66, // 66: clew.v1.ApplicationFinished.final_status:type_name -> clew.v1.FinalStatus
+	61, // 67: clew.v1.AttemptStarted.master_resource:type_name -> clew.v1.Resource
+	67, // 68: clew.v1.AskChanged.ask:type_name -> clew.v1.Ask
+	61, // 69: clew.v1.AskChanged.granted:type_name -> clew.v1.Resource
+	68, // 70: clew.v1.TaskChanged.transition:type_name -> clew.v1.TaskTransition
+	69, // 71: clew.v1.MasterStateSaved.saved:type_name -> clew.v1.SavedState
+	66, // 72: clew.v1.MasterUnregistered.final_status:type_name -> clew.v1.FinalStatus
+	70, // 73: clew.v1.AttemptEnded.state:type_name -> clew.v1.AttemptState
+	71, // 74: clew.v1.ContainerGranted.demand:type_name -> clew.v1.DemandKey
+	61, // 75: clew.v1.ContainerGranted.resource:type_name -> clew.v1.Resource
+	72, // 76: clew.v1.ContainerGranted.locality:type_name -> clew.v1.Locality
+	73, // 77: clew.v1.PreemptionWarned.preemption:type_name -> clew.v1.Preemption
+	74, // 78: clew.v1.ContainerStopRequested.stop:type_name -> clew.v1.Stop
+	75, // 79: clew.v1.ContainerSignaled.signal:type_name -> clew.v1.Signal
+	76, // 80: clew.v1.ContainerEnded.exit:type_name -> clew.v1.Exit
+	81, // [81:81] is the sub-list for method output_type
+	81, // [81:81] is the sub-list for method input_type
+	81, // [81:81] is the sub-list for extension type_name
+	81, // [81:81] is the sub-list for extension extendee
+	0,  // [0:81] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_event_proto_init() }
@@ -4037,6 +4347,7 @@ func file_clew_v1_event_proto_init() {
 	file_clew_v1_launch_proto_init()
 	file_clew_v1_node_proto_init()
 	file_clew_v1_resource_proto_init()
+	file_clew_v1_signal_proto_init()
 	file_clew_v1_state_proto_init()
 	file_clew_v1_wait_proto_init()
 	file_clew_v1_event_proto_msgTypes[2].OneofWrappers = []any{
@@ -4051,6 +4362,7 @@ func file_clew_v1_event_proto_init() {
 		(*Event_WaitChanged)(nil),
 		(*Event_PreemptionWarned)(nil),
 		(*Event_PreemptionCancelled)(nil),
+		(*Event_ContainerSignaled)(nil),
 		(*Event_ApplicationIdIssued)(nil),
 		(*Event_ApplicationIdExpired)(nil),
 		(*Event_ApplicationSubmitted)(nil),
@@ -4063,6 +4375,7 @@ func file_clew_v1_event_proto_init() {
 		(*Event_BlacklistChanged)(nil),
 		(*Event_MasterUnregistered)(nil),
 		(*Event_AttemptEnded)(nil),
+		(*Event_TrackingUrlChanged)(nil),
 		(*Event_MasterStateSaved)(nil),
 		(*Event_NodeRegistered)(nil),
 		(*Event_NodeLeft)(nil),
@@ -4073,6 +4386,8 @@ func file_clew_v1_event_proto_init() {
 		(*Event_NodeListsChanged)(nil),
 		(*Event_NodeDecommissioning)(nil),
 		(*Event_NodeRecommissioned)(nil),
+		(*Event_NodeLabelsReplaced)(nil),
+		(*Event_NodeResourcesUpdated)(nil),
 		(*Event_TokensRevoked)(nil),
 		(*Event_KeyRotated)(nil),
 		(*Event_KeysRetired)(nil),
@@ -4087,14 +4402,14 @@ func file_clew_v1_event_proto_init() {
 		(*Event_LeaderResigned)(nil),
 		(*Event_FeatureLevelRaised)(nil),
 	}
-	file_clew_v1_event_proto_msgTypes[26].OneofWrappers = []any{}
+	file_clew_v1_event_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_event_proto_rawDesc), len(file_clew_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   46,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

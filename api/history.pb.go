@@ -98,7 +98,7 @@ type ApplicationReport struct {
 	MasterNodeUrl string `protobuf:"bytes,12,opt,name=master_node_url,json=masterNodeUrl,proto3" json:"master_node_url,omitempty"`
 	// The rest is set until it has finished. Why it waits, if it does.
 	Wait *Wait `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
-	// What it still asks for, without the places.
+	// What it still asks for, without the places. At most 100.
 	Demands            []*Demand `protobuf:"bytes,14,rep,name=demands,proto3" json:"demands,omitempty"`
 	Reserved           *Resource `protobuf:"bytes,15,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	ReservedContainers int32     `protobuf:"varint,16,opt,name=reserved_containers,json=reservedContainers,proto3" json:"reserved_containers,omitempty"`
@@ -284,7 +284,7 @@ type ListApplicationsRequest struct {
 	PageToken string `protobuf:"bytes,10,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// The whole name, exactly.
 	Name string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
-	// Words that must all be somewhere in the name, in either case. An application's id finds that one.
+	// Words that must all be somewhere in the name, the user or the tags, in either case. An application's id finds that one.
 	Search string `protobuf:"bytes,12,opt,name=search,proto3" json:"search,omitempty"`
 	// Finished in this period, which no unfinished application is. Like the period above, it leaves out its until.
 	FinishedSinceMs int64 `protobuf:"varint,13,opt,name=finished_since_ms,json=finishedSinceMs,proto3" json:"finished_since_ms,omitempty"`

@@ -237,10 +237,14 @@ type AllocateRequest struct {
 	Progress float32 `protobuf:"fixed32,7,opt,name=progress,proto3" json:"progress,omitempty"`
 	// At most 10,000.
 	Tasks []*TaskTransition `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	// Replaces the tracking URL, unless it is empty.
+	// Replaces the tracking URL, unless it is empty or the log is below feature level 3.
 	TrackingUrl string `protobuf:"bytes,20,opt,name=tracking_url,json=trackingUrl,proto3" json:"tracking_url,omitempty"`
 	// Asks for the outlook.
-	WantOutlook   bool `protobuf:"varint,21,opt,name=want_outlook,json=wantOutlook,proto3" json:"want_outlook,omitempty"`
+	WantOutlook bool `protobuf:"varint,21,opt,name=want_outlook,json=wantOutlook,proto3" json:"want_outlook,omitempty"`
+	// The master makes one call at a time and never calls AwaitNotices, as Hadoop's do. So a new number
+	// acknowledges the reply before, and acknowledged is ignored. It may send 200,000 asks, gets the outlook,
+	// and gets an empty reply once it has unregistered.
+	Lockstep      bool `protobuf:"varint,22,opt,name=lockstep,proto3" json:"lockstep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +345,13 @@ func (x *AllocateRequest) GetTrackingUrl() string {
 func (x *AllocateRequest) GetWantOutlook() bool {
 	if x != nil {
 		return x.WantOutlook
+	}
+	return false
+}
+
+func (x *AllocateRequest) GetLockstep() bool {
+	if x != nil {
+		return x.Lockstep
 	}
 	return false
 }
@@ -791,7 +802,7 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"task_token\x18\x1f \x01(\tR\ttaskToken\x12\x1f\n" +
 	"\vsaved_state\x18  \x01(\fR\n" +
 	"savedState\x12%\n" +
-	"\x0esaved_revision\x18! \x01(\x04R\rsavedRevision\"\xea\x02\n" +
+	"\x0esaved_revision\x18! \x01(\x04R\rsavedRevision\"\x86\x03\n" +
 	"\x0fAllocateRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12 \n" +
@@ -802,7 +813,8 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"\bprogress\x18\a \x01(\x02R\bprogress\x12-\n" +
 	"\x05tasks\x18\b \x03(\v2\x17.clew.v1.TaskTransitionR\x05tasks\x12!\n" +
 	"\ftracking_url\x18\x14 \x01(\tR\vtrackingUrl\x12!\n" +
-	"\fwant_outlook\x18\x15 \x01(\bR\vwantOutlook\"\x7f\n" +
+	"\fwant_outlook\x18\x15 \x01(\bR\vwantOutlook\x12\x1a\n" +
+	"\blockstep\x18\x16 \x01(\bR\blockstep\"\x7f\n" +
 	"\x10AllocateResponse\x12)\n" +
 	"\anotices\x18\x01 \x03(\v2\x0f.clew.v1.NoticeR\anotices\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12*\n" +

@@ -217,8 +217,10 @@ type Node struct {
 	HealthChangedMs int64  `protobuf:"varint,21,opt,name=health_changed_ms,json=healthChangedMs,proto3" json:"health_changed_ms,omitempty"`
 	// While it is DECOMMISSIONING, as it has been since changed_ms: when its time is up. 0 means never.
 	DecommissionDeadlineMs int64 `protobuf:"varint,22,opt,name=decommission_deadline_ms,json=decommissionDeadlineMs,proto3" json:"decommission_deadline_ms,omitempty"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// What the node says of itself, while spec has an administrator's label or capacity in place of that.
+	OwnSpec       *NodeSpec `protobuf:"bytes,23,opt,name=own_spec,json=ownSpec,proto3" json:"own_spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -333,6 +335,13 @@ func (x *Node) GetDecommissionDeadlineMs() int64 {
 		return x.DecommissionDeadlineMs
 	}
 	return 0
+}
+
+func (x *Node) GetOwnSpec() *NodeSpec {
+	if x != nil {
+		return x.OwnSpec
+	}
+	return nil
 }
 
 // NodeLists is the include and exclude files. An entry is a host's name in lower case, an IP address or a
@@ -535,7 +544,7 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"\x03url\x18\x06 \x01(\tR\x03url\x12\x18\n" +
 	"\aversion\x18\a \x01(\tR\aversion\x12\x18\n" +
 	"\aaddress\x18\b \x01(\tR\aaddress\x12\x15\n" +
-	"\x06key_id\x18\x1e \x01(\tR\x05keyId\"\x9e\x04\n" +
+	"\x06key_id\x18\x1e \x01(\tR\x05keyId\"\xcc\x04\n" +
 	"\x04Node\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.clew.v1.NodeSpecR\x04spec\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.clew.v1.NodeStateR\x05state\x12 \n" +
@@ -553,7 +562,8 @@ const file_clew_v1_node_proto_rawDesc = "" +
 	"\bcleanups\x18\t \x03(\v2\x1b.clew.v1.Node.CleanupsEntryR\bcleanups\x12#\n" +
 	"\rhealth_report\x18\x14 \x01(\tR\fhealthReport\x12*\n" +
 	"\x11health_changed_ms\x18\x15 \x01(\x03R\x0fhealthChangedMs\x128\n" +
-	"\x18decommission_deadline_ms\x18\x16 \x01(\x03R\x16decommissionDeadlineMs\x1a;\n" +
+	"\x18decommission_deadline_ms\x18\x16 \x01(\x03R\x16decommissionDeadlineMs\x12,\n" +
+	"\bown_spec\x18\x17 \x01(\v2\x11.clew.v1.NodeSpecR\aownSpec\x1a;\n" +
 	"\rCleanupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x8f\x02\n" +
@@ -615,12 +625,13 @@ var file_clew_v1_node_proto_depIdxs = []int32{
 	1, // 1: clew.v1.Node.spec:type_name -> clew.v1.NodeSpec
 	0, // 2: clew.v1.Node.state:type_name -> clew.v1.NodeState
 	5, // 3: clew.v1.Node.cleanups:type_name -> clew.v1.Node.CleanupsEntry
-	6, // 4: clew.v1.NodeLists.host_timeouts_ms:type_name -> clew.v1.NodeLists.HostTimeoutsMsEntry
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	1, // 4: clew.v1.Node.own_spec:type_name -> clew.v1.NodeSpec
+	6, // 5: clew.v1.NodeLists.host_timeouts_ms:type_name -> clew.v1.NodeLists.HostTimeoutsMsEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_node_proto_init() }

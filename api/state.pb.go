@@ -50,7 +50,10 @@ type Cluster struct {
 	ExportedSlot uint64     `protobuf:"varint,21,opt,name=exported_slot,json=exportedSlot,proto3" json:"exported_slot,omitempty"`
 	NodeLists    *NodeLists `protobuf:"bytes,22,opt,name=node_lists,json=nodeLists,proto3" json:"node_lists,omitempty"`
 	// Set from a LeaderResigned until the next LeaderElected.
-	Resignation   *Resignation `protobuf:"bytes,23,opt,name=resignation,proto3" json:"resignation,omitempty"`
+	Resignation *Resignation `protobuf:"bytes,23,opt,name=resignation,proto3" json:"resignation,omitempty"`
+	// What administrators have given nodes, registered or not: labels by node id or host, and resources by node id.
+	NodeLabels    map[string]string    `protobuf:"bytes,40,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	NodeResources map[string]*Resource `protobuf:"bytes,41,rep,name=node_resources,json=nodeResources,proto3" json:"node_resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +189,20 @@ func (x *Cluster) GetNodeLists() *NodeLists {
 func (x *Cluster) GetResignation() *Resignation {
 	if x != nil {
 		return x.Resignation
+	}
+	return nil
+}
+
+func (x *Cluster) GetNodeLabels() map[string]string {
+	if x != nil {
+		return x.NodeLabels
+	}
+	return nil
+}
+
+func (x *Cluster) GetNodeResources() map[string]*Resource {
+	if x != nil {
+		return x.NodeResources
 	}
 	return nil
 }
@@ -498,7 +515,7 @@ var File_clew_v1_state_proto protoreflect.FileDescriptor
 
 const file_clew_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\"\xd1\x04\n" +
+	"\x13clew/v1/state.proto\x12\aclew.v1\x1a\x14clew/v1/access.proto\x1a\x19clew/v1/application.proto\x1a\x14clew/v1/config.proto\x1a\x17clew/v1/container.proto\x1a\x12clew/v1/node.proto\x1a\x16clew/v1/resource.proto\"\xf4\x06\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12!\n" +
@@ -516,7 +533,16 @@ const file_clew_v1_state_proto_rawDesc = "" +
 	"\rexported_slot\x18\x15 \x01(\x04R\fexportedSlot\x121\n" +
 	"\n" +
 	"node_lists\x18\x16 \x01(\v2\x12.clew.v1.NodeListsR\tnodeLists\x126\n" +
-	"\vresignation\x18\x17 \x01(\v2\x14.clew.v1.ResignationR\vresignation\"9\n" +
+	"\vresignation\x18\x17 \x01(\v2\x14.clew.v1.ResignationR\vresignation\x12A\n" +
+	"\vnode_labels\x18( \x03(\v2 .clew.v1.Cluster.NodeLabelsEntryR\n" +
+	"nodeLabels\x12J\n" +
+	"\x0enode_resources\x18) \x03(\v2#.clew.v1.Cluster.NodeResourcesEntryR\rnodeResources\x1a=\n" +
+	"\x0fNodeLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aS\n" +
+	"\x12NodeResourcesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.clew.v1.ResourceR\x05value:\x028\x01\"9\n" +
 	"\rSequenceRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x05R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x05R\x04last\"S\n" +
@@ -554,7 +580,7 @@ func file_clew_v1_state_proto_rawDescGZIP() []byte {
 	return file_clew_v1_state_proto_rawDescData
 }
 
-var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_clew_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_clew_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),         // 0: clew.v1.Cluster
 	(*SequenceRange)(nil),   // 1: clew.v1.SequenceRange
@@ -562,30 +588,36 @@ var file_clew_v1_state_proto_goTypes = []any{
 	(*Resignation)(nil),     // 3: clew.v1.Resignation
 	(*IssuedId)(nil),        // 4: clew.v1.IssuedId
 	(*State)(nil),           // 5: clew.v1.State
-	(*Access)(nil),          // 6: clew.v1.Access
-	(*NodeLists)(nil),       // 7: clew.v1.NodeLists
-	(*Config)(nil),          // 8: clew.v1.Config
-	(*Node)(nil),            // 9: clew.v1.Node
-	(*LiveApplication)(nil), // 10: clew.v1.LiveApplication
-	(*Container)(nil),       // 11: clew.v1.Container
+	nil,                     // 6: clew.v1.Cluster.NodeLabelsEntry
+	nil,                     // 7: clew.v1.Cluster.NodeResourcesEntry
+	(*Access)(nil),          // 8: clew.v1.Access
+	(*NodeLists)(nil),       // 9: clew.v1.NodeLists
+	(*Config)(nil),          // 10: clew.v1.Config
+	(*Node)(nil),            // 11: clew.v1.Node
+	(*LiveApplication)(nil), // 12: clew.v1.LiveApplication
+	(*Container)(nil),       // 13: clew.v1.Container
+	(*Resource)(nil),        // 14: clew.v1.Resource
 }
 var file_clew_v1_state_proto_depIdxs = []int32{
 	2,  // 0: clew.v1.Cluster.leader:type_name -> clew.v1.Leader
-	6,  // 1: clew.v1.Cluster.access:type_name -> clew.v1.Access
+	8,  // 1: clew.v1.Cluster.access:type_name -> clew.v1.Access
 	1,  // 2: clew.v1.Cluster.skipped_applications:type_name -> clew.v1.SequenceRange
-	7,  // 3: clew.v1.Cluster.node_lists:type_name -> clew.v1.NodeLists
+	9,  // 3: clew.v1.Cluster.node_lists:type_name -> clew.v1.NodeLists
 	3,  // 4: clew.v1.Cluster.resignation:type_name -> clew.v1.Resignation
-	0,  // 5: clew.v1.State.cluster:type_name -> clew.v1.Cluster
-	8,  // 6: clew.v1.State.config:type_name -> clew.v1.Config
-	9,  // 7: clew.v1.State.nodes:type_name -> clew.v1.Node
-	10, // 8: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
-	11, // 9: clew.v1.State.containers:type_name -> clew.v1.Container
-	4,  // 10: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 5: clew.v1.Cluster.node_labels:type_name -> clew.v1.Cluster.NodeLabelsEntry
+	7,  // 6: clew.v1.Cluster.node_resources:type_name -> clew.v1.Cluster.NodeResourcesEntry
+	0,  // 7: clew.v1.State.cluster:type_name -> clew.v1.Cluster
+	10, // 8: clew.v1.State.config:type_name -> clew.v1.Config
+	11, // 9: clew.v1.State.nodes:type_name -> clew.v1.Node
+	12, // 10: clew.v1.State.applications:type_name -> clew.v1.LiveApplication
+	13, // 11: clew.v1.State.containers:type_name -> clew.v1.Container
+	4,  // 12: clew.v1.State.issued_ids:type_name -> clew.v1.IssuedId
+	14, // 13: clew.v1.Cluster.NodeResourcesEntry.value:type_name -> clew.v1.Resource
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_state_proto_init() }
@@ -598,13 +630,14 @@ func file_clew_v1_state_proto_init() {
 	file_clew_v1_config_proto_init()
 	file_clew_v1_container_proto_init()
 	file_clew_v1_node_proto_init()
+	file_clew_v1_resource_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_state_proto_rawDesc), len(file_clew_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

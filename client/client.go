@@ -48,6 +48,7 @@ type Client struct {
 	peer           *rpc.Peer
 	service        apiconnect.ClientServiceClient
 	admin          apiconnect.AdminServiceClient
+	operator       apiconnect.OperatorServiceClient
 	access         apiconnect.AccessServiceClient
 	patience       time.Duration
 	streamPatience time.Duration
@@ -69,6 +70,7 @@ func New(options Options) (*Client, error) {
 		peer:           peer,
 		service:        rpc.Dial(peer, apiconnect.NewClientServiceClient),
 		admin:          rpc.Dial(peer, apiconnect.NewAdminServiceClient),
+		operator:       rpc.Dial(peer, apiconnect.NewOperatorServiceClient),
 		access:         rpc.Dial(peer, apiconnect.NewAccessServiceClient),
 		patience:       cmp.Or(options.Patience, defaultPatience),
 		streamPatience: cmp.Or(options.StreamPatience, defaultStreamPatience),

@@ -39,25 +39,6 @@ const (
 	// AdminServiceRefreshNodesProcedure is the fully-qualified name of the AdminService's RefreshNodes
 	// RPC.
 	AdminServiceRefreshNodesProcedure = "/clew.v1.AdminService/RefreshNodes"
-	// AdminServiceRefreshSettingsProcedure is the fully-qualified name of the AdminService's
-	// RefreshSettings RPC.
-	AdminServiceRefreshSettingsProcedure = "/clew.v1.AdminService/RefreshSettings"
-	// AdminServiceGetGroupsProcedure is the fully-qualified name of the AdminService's GetGroups RPC.
-	AdminServiceGetGroupsProcedure = "/clew.v1.AdminService/GetGroups"
-	// AdminServiceAddLabelsProcedure is the fully-qualified name of the AdminService's AddLabels RPC.
-	AdminServiceAddLabelsProcedure = "/clew.v1.AdminService/AddLabels"
-	// AdminServiceRemoveLabelsProcedure is the fully-qualified name of the AdminService's RemoveLabels
-	// RPC.
-	AdminServiceRemoveLabelsProcedure = "/clew.v1.AdminService/RemoveLabels"
-	// AdminServiceReplaceNodeLabelsProcedure is the fully-qualified name of the AdminService's
-	// ReplaceNodeLabels RPC.
-	AdminServiceReplaceNodeLabelsProcedure = "/clew.v1.AdminService/ReplaceNodeLabels"
-	// AdminServiceUpdateNodeResourcesProcedure is the fully-qualified name of the AdminService's
-	// UpdateNodeResources RPC.
-	AdminServiceUpdateNodeResourcesProcedure = "/clew.v1.AdminService/UpdateNodeResources"
-	// AdminServiceListAuditTrailProcedure is the fully-qualified name of the AdminService's
-	// ListAuditTrail RPC.
-	AdminServiceListAuditTrailProcedure = "/clew.v1.AdminService/ListAuditTrail"
 	// AdminServiceGetServiceStateProcedure is the fully-qualified name of the AdminService's
 	// GetServiceState RPC.
 	AdminServiceGetServiceStateProcedure = "/clew.v1.AdminService/GetServiceState"
@@ -86,17 +67,6 @@ type AdminServiceClient interface {
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	// RefreshNodes makes the manager read the include and exclude files again.
 	RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error)
-	// RefreshSettings makes the manager read its folder again, and take one part of it.
-	RefreshSettings(context.Context, *connect.Request[api.RefreshSettingsRequest]) (*connect.Response[api.RefreshSettingsResponse], error)
-	// GetGroups answers any user.
-	GetGroups(context.Context, *connect.Request[api.GetGroupsRequest]) (*connect.Response[api.GetGroupsResponse], error)
-	// These four take all of a request or none. What they set outlasts restarts, refreshes and a node's registering again.
-	AddLabels(context.Context, *connect.Request[api.AddLabelsRequest]) (*connect.Response[api.AddLabelsResponse], error)
-	RemoveLabels(context.Context, *connect.Request[api.RemoveLabelsRequest]) (*connect.Response[api.RemoveLabelsResponse], error)
-	ReplaceNodeLabels(context.Context, *connect.Request[api.ReplaceNodeLabelsRequest]) (*connect.Response[api.ReplaceNodeLabelsResponse], error)
-	UpdateNodeResources(context.Context, *connect.Request[api.UpdateNodeResourcesRequest]) (*connect.Response[api.UpdateNodeResourcesResponse], error)
-	// ListAuditTrail gives administrative acts, configuration changes, and what users did to applications.
-	ListAuditTrail(context.Context, *connect.Request[api.ListAuditTrailRequest]) (*connect.Response[api.ListAuditTrailResponse], error)
 	// GetServiceState is the one call that a standby answers too.
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
 	// HandOver makes the leader stand by. If no other manager takes over, it soon leads again.
@@ -133,48 +103,6 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+AdminServiceRefreshNodesProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("RefreshNodes")),
-			connect.WithClientOptions(opts...),
-		),
-		refreshSettings: connect.NewClient[api.RefreshSettingsRequest, api.RefreshSettingsResponse](
-			httpClient,
-			baseURL+AdminServiceRefreshSettingsProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("RefreshSettings")),
-			connect.WithClientOptions(opts...),
-		),
-		getGroups: connect.NewClient[api.GetGroupsRequest, api.GetGroupsResponse](
-			httpClient,
-			baseURL+AdminServiceGetGroupsProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("GetGroups")),
-			connect.WithClientOptions(opts...),
-		),
-		addLabels: connect.NewClient[api.AddLabelsRequest, api.AddLabelsResponse](
-			httpClient,
-			baseURL+AdminServiceAddLabelsProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("AddLabels")),
-			connect.WithClientOptions(opts...),
-		),
-		removeLabels: connect.NewClient[api.RemoveLabelsRequest, api.RemoveLabelsResponse](
-			httpClient,
-			baseURL+AdminServiceRemoveLabelsProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("RemoveLabels")),
-			connect.WithClientOptions(opts...),
-		),
-		replaceNodeLabels: connect.NewClient[api.ReplaceNodeLabelsRequest, api.ReplaceNodeLabelsResponse](
-			httpClient,
-			baseURL+AdminServiceReplaceNodeLabelsProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("ReplaceNodeLabels")),
-			connect.WithClientOptions(opts...),
-		),
-		updateNodeResources: connect.NewClient[api.UpdateNodeResourcesRequest, api.UpdateNodeResourcesResponse](
-			httpClient,
-			baseURL+AdminServiceUpdateNodeResourcesProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("UpdateNodeResources")),
-			connect.WithClientOptions(opts...),
-		),
-		listAuditTrail: connect.NewClient[api.ListAuditTrailRequest, api.ListAuditTrailResponse](
-			httpClient,
-			baseURL+AdminServiceListAuditTrailProcedure,
-			connect.WithSchema(adminServiceMethods.ByName("ListAuditTrail")),
 			connect.WithClientOptions(opts...),
 		),
 		getServiceState: connect.NewClient[api.GetServiceStateRequest, api.GetServiceStateResponse](
@@ -224,22 +152,15 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
-	refreshQueues       *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
-	refreshNodes        *connect.Client[api.RefreshNodesRequest, api.RefreshNodesResponse]
-	refreshSettings     *connect.Client[api.RefreshSettingsRequest, api.RefreshSettingsResponse]
-	getGroups           *connect.Client[api.GetGroupsRequest, api.GetGroupsResponse]
-	addLabels           *connect.Client[api.AddLabelsRequest, api.AddLabelsResponse]
-	removeLabels        *connect.Client[api.RemoveLabelsRequest, api.RemoveLabelsResponse]
-	replaceNodeLabels   *connect.Client[api.ReplaceNodeLabelsRequest, api.ReplaceNodeLabelsResponse]
-	updateNodeResources *connect.Client[api.UpdateNodeResourcesRequest, api.UpdateNodeResourcesResponse]
-	listAuditTrail      *connect.Client[api.ListAuditTrailRequest, api.ListAuditTrailResponse]
-	getServiceState     *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
-	handOver            *connect.Client[api.HandOverRequest, api.HandOverResponse]
-	raiseFeatureLevel   *connect.Client[api.RaiseFeatureLevelRequest, api.RaiseFeatureLevelResponse]
-	exportTraces        *connect.Client[api.ExportTracesRequest, api.ExportTracesResponse]
-	describeLog         *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
-	readRecords         *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
-	listUploads         *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
+	refreshQueues     *connect.Client[api.RefreshQueuesRequest, api.RefreshQueuesResponse]
+	refreshNodes      *connect.Client[api.RefreshNodesRequest, api.RefreshNodesResponse]
+	getServiceState   *connect.Client[api.GetServiceStateRequest, api.GetServiceStateResponse]
+	handOver          *connect.Client[api.HandOverRequest, api.HandOverResponse]
+	raiseFeatureLevel *connect.Client[api.RaiseFeatureLevelRequest, api.RaiseFeatureLevelResponse]
+	exportTraces      *connect.Client[api.ExportTracesRequest, api.ExportTracesResponse]
+	describeLog       *connect.Client[api.DescribeLogRequest, api.DescribeLogResponse]
+	readRecords       *connect.Client[api.ReadRecordsRequest, api.ReadRecordsResponse]
+	listUploads       *connect.Client[api.ListUploadsRequest, api.ListUploadsResponse]
 }
 
 // RefreshQueues calls clew.v1.AdminService.RefreshQueues.
@@ -250,41 +171,6 @@ func (c *adminServiceClient) RefreshQueues(ctx context.Context, req *connect.Req
 // RefreshNodes calls clew.v1.AdminService.RefreshNodes.
 func (c *adminServiceClient) RefreshNodes(ctx context.Context, req *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error) {
 	return c.refreshNodes.CallUnary(ctx, req)
-}
-
-// RefreshSettings calls clew.v1.AdminService.RefreshSettings.
-func (c *adminServiceClient) RefreshSettings(ctx context.Context, req *connect.Request[api.RefreshSettingsRequest]) (*connect.Response[api.RefreshSettingsResponse], error) {
-	return c.refreshSettings.CallUnary(ctx, req)
-}
-
-// GetGroups calls clew.v1.AdminService.GetGroups.
-func (c *adminServiceClient) GetGroups(ctx context.Context, req *connect.Request[api.GetGroupsRequest]) (*connect.Response[api.GetGroupsResponse], error) {
-	return c.getGroups.CallUnary(ctx, req)
-}
-
-// AddLabels calls clew.v1.AdminService.AddLabels.
-func (c *adminServiceClient) AddLabels(ctx context.Context, req *connect.Request[api.AddLabelsRequest]) (*connect.Response[api.AddLabelsResponse], error) {
-	return c.addLabels.CallUnary(ctx, req)
-}
-
-// RemoveLabels calls clew.v1.AdminService.RemoveLabels.
-func (c *adminServiceClient) RemoveLabels(ctx context.Context, req *connect.Request[api.RemoveLabelsRequest]) (*connect.Response[api.RemoveLabelsResponse], error) {
-	return c.removeLabels.CallUnary(ctx, req)
-}
-
-// ReplaceNodeLabels calls clew.v1.AdminService.ReplaceNodeLabels.
-func (c *adminServiceClient) ReplaceNodeLabels(ctx context.Context, req *connect.Request[api.ReplaceNodeLabelsRequest]) (*connect.Response[api.ReplaceNodeLabelsResponse], error) {
-	return c.replaceNodeLabels.CallUnary(ctx, req)
-}
-
-// UpdateNodeResources calls clew.v1.AdminService.UpdateNodeResources.
-func (c *adminServiceClient) UpdateNodeResources(ctx context.Context, req *connect.Request[api.UpdateNodeResourcesRequest]) (*connect.Response[api.UpdateNodeResourcesResponse], error) {
-	return c.updateNodeResources.CallUnary(ctx, req)
-}
-
-// ListAuditTrail calls clew.v1.AdminService.ListAuditTrail.
-func (c *adminServiceClient) ListAuditTrail(ctx context.Context, req *connect.Request[api.ListAuditTrailRequest]) (*connect.Response[api.ListAuditTrailResponse], error) {
-	return c.listAuditTrail.CallUnary(ctx, req)
 }
 
 // GetServiceState calls clew.v1.AdminService.GetServiceState.
@@ -328,17 +214,6 @@ type AdminServiceHandler interface {
 	RefreshQueues(context.Context, *connect.Request[api.RefreshQueuesRequest]) (*connect.Response[api.RefreshQueuesResponse], error)
 	// RefreshNodes makes the manager read the include and exclude files again.
 	RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error)
-	// RefreshSettings makes the manager read its folder again, and take one part of it.
-	RefreshSettings(context.Context, *connect.Request[api.RefreshSettingsRequest]) (*connect.Response[api.RefreshSettingsResponse], error)
-	// GetGroups answers any user.
-	GetGroups(context.Context, *connect.Request[api.GetGroupsRequest]) (*connect.Response[api.GetGroupsResponse], error)
-	// These four take all of a request or none. What they set outlasts restarts, refreshes and a node's registering again.
-	AddLabels(context.Context, *connect.Request[api.AddLabelsRequest]) (*connect.Response[api.AddLabelsResponse], error)
-	RemoveLabels(context.Context, *connect.Request[api.RemoveLabelsRequest]) (*connect.Response[api.RemoveLabelsResponse], error)
-	ReplaceNodeLabels(context.Context, *connect.Request[api.ReplaceNodeLabelsRequest]) (*connect.Response[api.ReplaceNodeLabelsResponse], error)
-	UpdateNodeResources(context.Context, *connect.Request[api.UpdateNodeResourcesRequest]) (*connect.Response[api.UpdateNodeResourcesResponse], error)
-	// ListAuditTrail gives administrative acts, configuration changes, and what users did to applications.
-	ListAuditTrail(context.Context, *connect.Request[api.ListAuditTrailRequest]) (*connect.Response[api.ListAuditTrailResponse], error)
 	// GetServiceState is the one call that a standby answers too.
 	GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error)
 	// HandOver makes the leader stand by. If no other manager takes over, it soon leads again.
@@ -371,48 +246,6 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceRefreshNodesProcedure,
 		svc.RefreshNodes,
 		connect.WithSchema(adminServiceMethods.ByName("RefreshNodes")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceRefreshSettingsHandler := connect.NewUnaryHandler(
-		AdminServiceRefreshSettingsProcedure,
-		svc.RefreshSettings,
-		connect.WithSchema(adminServiceMethods.ByName("RefreshSettings")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceGetGroupsHandler := connect.NewUnaryHandler(
-		AdminServiceGetGroupsProcedure,
-		svc.GetGroups,
-		connect.WithSchema(adminServiceMethods.ByName("GetGroups")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceAddLabelsHandler := connect.NewUnaryHandler(
-		AdminServiceAddLabelsProcedure,
-		svc.AddLabels,
-		connect.WithSchema(adminServiceMethods.ByName("AddLabels")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceRemoveLabelsHandler := connect.NewUnaryHandler(
-		AdminServiceRemoveLabelsProcedure,
-		svc.RemoveLabels,
-		connect.WithSchema(adminServiceMethods.ByName("RemoveLabels")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceReplaceNodeLabelsHandler := connect.NewUnaryHandler(
-		AdminServiceReplaceNodeLabelsProcedure,
-		svc.ReplaceNodeLabels,
-		connect.WithSchema(adminServiceMethods.ByName("ReplaceNodeLabels")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceUpdateNodeResourcesHandler := connect.NewUnaryHandler(
-		AdminServiceUpdateNodeResourcesProcedure,
-		svc.UpdateNodeResources,
-		connect.WithSchema(adminServiceMethods.ByName("UpdateNodeResources")),
-		connect.WithHandlerOptions(opts...),
-	)
-	adminServiceListAuditTrailHandler := connect.NewUnaryHandler(
-		AdminServiceListAuditTrailProcedure,
-		svc.ListAuditTrail,
-		connect.WithSchema(adminServiceMethods.ByName("ListAuditTrail")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceGetServiceStateHandler := connect.NewUnaryHandler(
@@ -463,20 +296,6 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceRefreshQueuesHandler.ServeHTTP(w, r)
 		case AdminServiceRefreshNodesProcedure:
 			adminServiceRefreshNodesHandler.ServeHTTP(w, r)
-		case AdminServiceRefreshSettingsProcedure:
-			adminServiceRefreshSettingsHandler.ServeHTTP(w, r)
-		case AdminServiceGetGroupsProcedure:
-			adminServiceGetGroupsHandler.ServeHTTP(w, r)
-		case AdminServiceAddLabelsProcedure:
-			adminServiceAddLabelsHandler.ServeHTTP(w, r)
-		case AdminServiceRemoveLabelsProcedure:
-			adminServiceRemoveLabelsHandler.ServeHTTP(w, r)
-		case AdminServiceReplaceNodeLabelsProcedure:
-			adminServiceReplaceNodeLabelsHandler.ServeHTTP(w, r)
-		case AdminServiceUpdateNodeResourcesProcedure:
-			adminServiceUpdateNodeResourcesHandler.ServeHTTP(w, r)
-		case AdminServiceListAuditTrailProcedure:
-			adminServiceListAuditTrailHandler.ServeHTTP(w, r)
 		case AdminServiceGetServiceStateProcedure:
 			adminServiceGetServiceStateHandler.ServeHTTP(w, r)
 		case AdminServiceHandOverProcedure:
@@ -506,34 +325,6 @@ func (UnimplementedAdminServiceHandler) RefreshQueues(context.Context, *connect.
 
 func (UnimplementedAdminServiceHandler) RefreshNodes(context.Context, *connect.Request[api.RefreshNodesRequest]) (*connect.Response[api.RefreshNodesResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RefreshNodes is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) RefreshSettings(context.Context, *connect.Request[api.RefreshSettingsRequest]) (*connect.Response[api.RefreshSettingsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RefreshSettings is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) GetGroups(context.Context, *connect.Request[api.GetGroupsRequest]) (*connect.Response[api.GetGroupsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.GetGroups is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) AddLabels(context.Context, *connect.Request[api.AddLabelsRequest]) (*connect.Response[api.AddLabelsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.AddLabels is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) RemoveLabels(context.Context, *connect.Request[api.RemoveLabelsRequest]) (*connect.Response[api.RemoveLabelsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.RemoveLabels is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) ReplaceNodeLabels(context.Context, *connect.Request[api.ReplaceNodeLabelsRequest]) (*connect.Response[api.ReplaceNodeLabelsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.ReplaceNodeLabels is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) UpdateNodeResources(context.Context, *connect.Request[api.UpdateNodeResourcesRequest]) (*connect.Response[api.UpdateNodeResourcesResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.UpdateNodeResources is not implemented"))
-}
-
-func (UnimplementedAdminServiceHandler) ListAuditTrail(context.Context, *connect.Request[api.ListAuditTrailRequest]) (*connect.Response[api.ListAuditTrailResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.AdminService.ListAuditTrail is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) GetServiceState(context.Context, *connect.Request[api.GetServiceStateRequest]) (*connect.Response[api.GetServiceStateResponse], error) {

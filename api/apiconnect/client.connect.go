@@ -74,32 +74,6 @@ const (
 	// ClientServiceStreamEventsProcedure is the fully-qualified name of the ClientService's
 	// StreamEvents RPC.
 	ClientServiceStreamEventsProcedure = "/clew.v1.ClientService/StreamEvents"
-	// ClientServiceGetCallerProcedure is the fully-qualified name of the ClientService's GetCaller RPC.
-	ClientServiceGetCallerProcedure = "/clew.v1.ClientService/GetCaller"
-	// ClientServiceGetClusterProcedure is the fully-qualified name of the ClientService's GetCluster
-	// RPC.
-	ClientServiceGetClusterProcedure = "/clew.v1.ClientService/GetCluster"
-	// ClientServiceDescribeQueuesProcedure is the fully-qualified name of the ClientService's
-	// DescribeQueues RPC.
-	ClientServiceDescribeQueuesProcedure = "/clew.v1.ClientService/DescribeQueues"
-	// ClientServiceGetNodeProcedure is the fully-qualified name of the ClientService's GetNode RPC.
-	ClientServiceGetNodeProcedure = "/clew.v1.ClientService/GetNode"
-	// ClientServiceGetContainerProcedure is the fully-qualified name of the ClientService's
-	// GetContainer RPC.
-	ClientServiceGetContainerProcedure = "/clew.v1.ClientService/GetContainer"
-	// ClientServiceCountApplicationsProcedure is the fully-qualified name of the ClientService's
-	// CountApplications RPC.
-	ClientServiceCountApplicationsProcedure = "/clew.v1.ClientService/CountApplications"
-	// ClientServiceListWaitsProcedure is the fully-qualified name of the ClientService's ListWaits RPC.
-	ClientServiceListWaitsProcedure = "/clew.v1.ClientService/ListWaits"
-	// ClientServiceGetSeriesProcedure is the fully-qualified name of the ClientService's GetSeries RPC.
-	ClientServiceGetSeriesProcedure = "/clew.v1.ClientService/GetSeries"
-	// ClientServiceFailAttemptProcedure is the fully-qualified name of the ClientService's FailAttempt
-	// RPC.
-	ClientServiceFailAttemptProcedure = "/clew.v1.ClientService/FailAttempt"
-	// ClientServiceSignalContainerProcedure is the fully-qualified name of the ClientService's
-	// SignalContainer RPC.
-	ClientServiceSignalContainerProcedure = "/clew.v1.ClientService/SignalContainer"
 	// ClientServiceReadLogProcedure is the fully-qualified name of the ClientService's ReadLog RPC.
 	ClientServiceReadLogProcedure = "/clew.v1.ClientService/ReadLog"
 )
@@ -123,19 +97,6 @@ type ClientServiceClient interface {
 	GetUsage(context.Context, *connect.Request[api.GetUsageRequest]) (*connect.Response[api.GetUsageResponse], error)
 	GetState(context.Context, *connect.Request[api.GetStateRequest]) (*connect.Response[api.GetStateResponse], error)
 	StreamEvents(context.Context, *connect.Request[api.StreamEventsRequest]) (*connect.ServerStreamForClient[api.StreamEventsResponse], error)
-	GetCaller(context.Context, *connect.Request[api.GetCallerRequest]) (*connect.Response[api.GetCallerResponse], error)
-	GetCluster(context.Context, *connect.Request[api.GetClusterRequest]) (*connect.Response[api.GetClusterResponse], error)
-	DescribeQueues(context.Context, *connect.Request[api.DescribeQueuesRequest]) (*connect.Response[api.DescribeQueuesResponse], error)
-	GetNode(context.Context, *connect.Request[api.GetNodeRequest]) (*connect.Response[api.GetNodeResponse], error)
-	// GetContainer finds a container however old it is.
-	GetContainer(context.Context, *connect.Request[api.GetContainerRequest]) (*connect.Response[api.GetContainerResponse], error)
-	CountApplications(context.Context, *connect.Request[api.CountApplicationsRequest]) (*connect.Response[api.CountApplicationsResponse], error)
-	ListWaits(context.Context, *connect.Request[api.ListWaitsRequest]) (*connect.Response[api.ListWaitsResponse], error)
-	GetSeries(context.Context, *connect.Request[api.GetSeriesRequest]) (*connect.Response[api.GetSeriesResponse], error)
-	// FailAttempt ends an attempt as failed. It succeeds on one that has ended.
-	FailAttempt(context.Context, *connect.Request[api.FailAttemptRequest]) (*connect.Response[api.FailAttemptResponse], error)
-	// SignalContainer logs the act, then passes the call on to the node. Sent again, it signals again.
-	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 	// ReadLog passes the call on to the container's node.
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest]) (*connect.ServerStreamForClient[api.ReadLogResponse], error)
 }
@@ -241,66 +202,6 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(clientServiceMethods.ByName("StreamEvents")),
 			connect.WithClientOptions(opts...),
 		),
-		getCaller: connect.NewClient[api.GetCallerRequest, api.GetCallerResponse](
-			httpClient,
-			baseURL+ClientServiceGetCallerProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("GetCaller")),
-			connect.WithClientOptions(opts...),
-		),
-		getCluster: connect.NewClient[api.GetClusterRequest, api.GetClusterResponse](
-			httpClient,
-			baseURL+ClientServiceGetClusterProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("GetCluster")),
-			connect.WithClientOptions(opts...),
-		),
-		describeQueues: connect.NewClient[api.DescribeQueuesRequest, api.DescribeQueuesResponse](
-			httpClient,
-			baseURL+ClientServiceDescribeQueuesProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("DescribeQueues")),
-			connect.WithClientOptions(opts...),
-		),
-		getNode: connect.NewClient[api.GetNodeRequest, api.GetNodeResponse](
-			httpClient,
-			baseURL+ClientServiceGetNodeProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("GetNode")),
-			connect.WithClientOptions(opts...),
-		),
-		getContainer: connect.NewClient[api.GetContainerRequest, api.GetContainerResponse](
-			httpClient,
-			baseURL+ClientServiceGetContainerProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("GetContainer")),
-			connect.WithClientOptions(opts...),
-		),
-		countApplications: connect.NewClient[api.CountApplicationsRequest, api.CountApplicationsResponse](
-			httpClient,
-			baseURL+ClientServiceCountApplicationsProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("CountApplications")),
-			connect.WithClientOptions(opts...),
-		),
-		listWaits: connect.NewClient[api.ListWaitsRequest, api.ListWaitsResponse](
-			httpClient,
-			baseURL+ClientServiceListWaitsProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("ListWaits")),
-			connect.WithClientOptions(opts...),
-		),
-		getSeries: connect.NewClient[api.GetSeriesRequest, api.GetSeriesResponse](
-			httpClient,
-			baseURL+ClientServiceGetSeriesProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("GetSeries")),
-			connect.WithClientOptions(opts...),
-		),
-		failAttempt: connect.NewClient[api.FailAttemptRequest, api.FailAttemptResponse](
-			httpClient,
-			baseURL+ClientServiceFailAttemptProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("FailAttempt")),
-			connect.WithClientOptions(opts...),
-		),
-		signalContainer: connect.NewClient[api.SignalContainerRequest, api.SignalContainerResponse](
-			httpClient,
-			baseURL+ClientServiceSignalContainerProcedure,
-			connect.WithSchema(clientServiceMethods.ByName("SignalContainer")),
-			connect.WithClientOptions(opts...),
-		),
 		readLog: connect.NewClient[api.ReadLogRequest, api.ReadLogResponse](
 			httpClient,
 			baseURL+ClientServiceReadLogProcedure,
@@ -327,16 +228,6 @@ type clientServiceClient struct {
 	getUsage           *connect.Client[api.GetUsageRequest, api.GetUsageResponse]
 	getState           *connect.Client[api.GetStateRequest, api.GetStateResponse]
 	streamEvents       *connect.Client[api.StreamEventsRequest, api.StreamEventsResponse]
-	getCaller          *connect.Client[api.GetCallerRequest, api.GetCallerResponse]
-	getCluster         *connect.Client[api.GetClusterRequest, api.GetClusterResponse]
-	describeQueues     *connect.Client[api.DescribeQueuesRequest, api.DescribeQueuesResponse]
-	getNode            *connect.Client[api.GetNodeRequest, api.GetNodeResponse]
-	getContainer       *connect.Client[api.GetContainerRequest, api.GetContainerResponse]
-	countApplications  *connect.Client[api.CountApplicationsRequest, api.CountApplicationsResponse]
-	listWaits          *connect.Client[api.ListWaitsRequest, api.ListWaitsResponse]
-	getSeries          *connect.Client[api.GetSeriesRequest, api.GetSeriesResponse]
-	failAttempt        *connect.Client[api.FailAttemptRequest, api.FailAttemptResponse]
-	signalContainer    *connect.Client[api.SignalContainerRequest, api.SignalContainerResponse]
 	readLog            *connect.Client[api.ReadLogRequest, api.ReadLogResponse]
 }
 
@@ -415,56 +306,6 @@ func (c *clientServiceClient) StreamEvents(ctx context.Context, req *connect.Req
 	return c.streamEvents.CallServerStream(ctx, req)
 }
 
-// GetCaller calls clew.v1.ClientService.GetCaller.
-func (c *clientServiceClient) GetCaller(ctx context.Context, req *connect.Request[api.GetCallerRequest]) (*connect.Response[api.GetCallerResponse], error) {
-	return c.getCaller.CallUnary(ctx, req)
-}
-
-// GetCluster calls clew.v1.ClientService.GetCluster.
-func (c *clientServiceClient) GetCluster(ctx context.Context, req *connect.Request[api.GetClusterRequest]) (*connect.Response[api.GetClusterResponse], error) {
-	return c.getCluster.CallUnary(ctx, req)
-}
-
-// DescribeQueues calls clew.v1.ClientService.DescribeQueues.
-func (c *clientServiceClient) DescribeQueues(ctx context.Context, req *connect.Request[api.DescribeQueuesRequest]) (*connect.Response[api.DescribeQueuesResponse], error) {
-	return c.describeQueues.CallUnary(ctx, req)
-}
-
-// GetNode calls clew.v1.ClientService.GetNode.
-func (c *clientServiceClient) GetNode(ctx context.Context, req *connect.Request[api.GetNodeRequest]) (*connect.Response[api.GetNodeResponse], error) {
-	return c.getNode.CallUnary(ctx, req)
-}
-
-// GetContainer calls clew.v1.ClientService.GetContainer.
-func (c *clientServiceClient) GetContainer(ctx context.Context, req *connect.Request[api.GetContainerRequest]) (*connect.Response[api.GetContainerResponse], error) {
-	return c.getContainer.CallUnary(ctx, req)
-}
-
-// CountApplications calls clew.v1.ClientService.CountApplications.
-func (c *clientServiceClient) CountApplications(ctx context.Context, req *connect.Request[api.CountApplicationsRequest]) (*connect.Response[api.CountApplicationsResponse], error) {
-	return c.countApplications.CallUnary(ctx, req)
-}
-
-// ListWaits calls clew.v1.ClientService.ListWaits.
-func (c *clientServiceClient) ListWaits(ctx context.Context, req *connect.Request[api.ListWaitsRequest]) (*connect.Response[api.ListWaitsResponse], error) {
-	return c.listWaits.CallUnary(ctx, req)
-}
-
-// GetSeries calls clew.v1.ClientService.GetSeries.
-func (c *clientServiceClient) GetSeries(ctx context.Context, req *connect.Request[api.GetSeriesRequest]) (*connect.Response[api.GetSeriesResponse], error) {
-	return c.getSeries.CallUnary(ctx, req)
-}
-
-// FailAttempt calls clew.v1.ClientService.FailAttempt.
-func (c *clientServiceClient) FailAttempt(ctx context.Context, req *connect.Request[api.FailAttemptRequest]) (*connect.Response[api.FailAttemptResponse], error) {
-	return c.failAttempt.CallUnary(ctx, req)
-}
-
-// SignalContainer calls clew.v1.ClientService.SignalContainer.
-func (c *clientServiceClient) SignalContainer(ctx context.Context, req *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
-	return c.signalContainer.CallUnary(ctx, req)
-}
-
 // ReadLog calls clew.v1.ClientService.ReadLog.
 func (c *clientServiceClient) ReadLog(ctx context.Context, req *connect.Request[api.ReadLogRequest]) (*connect.ServerStreamForClient[api.ReadLogResponse], error) {
 	return c.readLog.CallServerStream(ctx, req)
@@ -489,19 +330,6 @@ type ClientServiceHandler interface {
 	GetUsage(context.Context, *connect.Request[api.GetUsageRequest]) (*connect.Response[api.GetUsageResponse], error)
 	GetState(context.Context, *connect.Request[api.GetStateRequest]) (*connect.Response[api.GetStateResponse], error)
 	StreamEvents(context.Context, *connect.Request[api.StreamEventsRequest], *connect.ServerStream[api.StreamEventsResponse]) error
-	GetCaller(context.Context, *connect.Request[api.GetCallerRequest]) (*connect.Response[api.GetCallerResponse], error)
-	GetCluster(context.Context, *connect.Request[api.GetClusterRequest]) (*connect.Response[api.GetClusterResponse], error)
-	DescribeQueues(context.Context, *connect.Request[api.DescribeQueuesRequest]) (*connect.Response[api.DescribeQueuesResponse], error)
-	GetNode(context.Context, *connect.Request[api.GetNodeRequest]) (*connect.Response[api.GetNodeResponse], error)
-	// GetContainer finds a container however old it is.
-	GetContainer(context.Context, *connect.Request[api.GetContainerRequest]) (*connect.Response[api.GetContainerResponse], error)
-	CountApplications(context.Context, *connect.Request[api.CountApplicationsRequest]) (*connect.Response[api.CountApplicationsResponse], error)
-	ListWaits(context.Context, *connect.Request[api.ListWaitsRequest]) (*connect.Response[api.ListWaitsResponse], error)
-	GetSeries(context.Context, *connect.Request[api.GetSeriesRequest]) (*connect.Response[api.GetSeriesResponse], error)
-	// FailAttempt ends an attempt as failed. It succeeds on one that has ended.
-	FailAttempt(context.Context, *connect.Request[api.FailAttemptRequest]) (*connect.Response[api.FailAttemptResponse], error)
-	// SignalContainer logs the act, then passes the call on to the node. Sent again, it signals again.
-	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 	// ReadLog passes the call on to the container's node.
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest], *connect.ServerStream[api.ReadLogResponse]) error
 }
@@ -603,66 +431,6 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(clientServiceMethods.ByName("StreamEvents")),
 		connect.WithHandlerOptions(opts...),
 	)
-	clientServiceGetCallerHandler := connect.NewUnaryHandler(
-		ClientServiceGetCallerProcedure,
-		svc.GetCaller,
-		connect.WithSchema(clientServiceMethods.ByName("GetCaller")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceGetClusterHandler := connect.NewUnaryHandler(
-		ClientServiceGetClusterProcedure,
-		svc.GetCluster,
-		connect.WithSchema(clientServiceMethods.ByName("GetCluster")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceDescribeQueuesHandler := connect.NewUnaryHandler(
-		ClientServiceDescribeQueuesProcedure,
-		svc.DescribeQueues,
-		connect.WithSchema(clientServiceMethods.ByName("DescribeQueues")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceGetNodeHandler := connect.NewUnaryHandler(
-		ClientServiceGetNodeProcedure,
-		svc.GetNode,
-		connect.WithSchema(clientServiceMethods.ByName("GetNode")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceGetContainerHandler := connect.NewUnaryHandler(
-		ClientServiceGetContainerProcedure,
-		svc.GetContainer,
-		connect.WithSchema(clientServiceMethods.ByName("GetContainer")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceCountApplicationsHandler := connect.NewUnaryHandler(
-		ClientServiceCountApplicationsProcedure,
-		svc.CountApplications,
-		connect.WithSchema(clientServiceMethods.ByName("CountApplications")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceListWaitsHandler := connect.NewUnaryHandler(
-		ClientServiceListWaitsProcedure,
-		svc.ListWaits,
-		connect.WithSchema(clientServiceMethods.ByName("ListWaits")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceGetSeriesHandler := connect.NewUnaryHandler(
-		ClientServiceGetSeriesProcedure,
-		svc.GetSeries,
-		connect.WithSchema(clientServiceMethods.ByName("GetSeries")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceFailAttemptHandler := connect.NewUnaryHandler(
-		ClientServiceFailAttemptProcedure,
-		svc.FailAttempt,
-		connect.WithSchema(clientServiceMethods.ByName("FailAttempt")),
-		connect.WithHandlerOptions(opts...),
-	)
-	clientServiceSignalContainerHandler := connect.NewUnaryHandler(
-		ClientServiceSignalContainerProcedure,
-		svc.SignalContainer,
-		connect.WithSchema(clientServiceMethods.ByName("SignalContainer")),
-		connect.WithHandlerOptions(opts...),
-	)
 	clientServiceReadLogHandler := connect.NewServerStreamHandler(
 		ClientServiceReadLogProcedure,
 		svc.ReadLog,
@@ -701,26 +469,6 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceGetStateHandler.ServeHTTP(w, r)
 		case ClientServiceStreamEventsProcedure:
 			clientServiceStreamEventsHandler.ServeHTTP(w, r)
-		case ClientServiceGetCallerProcedure:
-			clientServiceGetCallerHandler.ServeHTTP(w, r)
-		case ClientServiceGetClusterProcedure:
-			clientServiceGetClusterHandler.ServeHTTP(w, r)
-		case ClientServiceDescribeQueuesProcedure:
-			clientServiceDescribeQueuesHandler.ServeHTTP(w, r)
-		case ClientServiceGetNodeProcedure:
-			clientServiceGetNodeHandler.ServeHTTP(w, r)
-		case ClientServiceGetContainerProcedure:
-			clientServiceGetContainerHandler.ServeHTTP(w, r)
-		case ClientServiceCountApplicationsProcedure:
-			clientServiceCountApplicationsHandler.ServeHTTP(w, r)
-		case ClientServiceListWaitsProcedure:
-			clientServiceListWaitsHandler.ServeHTTP(w, r)
-		case ClientServiceGetSeriesProcedure:
-			clientServiceGetSeriesHandler.ServeHTTP(w, r)
-		case ClientServiceFailAttemptProcedure:
-			clientServiceFailAttemptHandler.ServeHTTP(w, r)
-		case ClientServiceSignalContainerProcedure:
-			clientServiceSignalContainerHandler.ServeHTTP(w, r)
 		case ClientServiceReadLogProcedure:
 			clientServiceReadLogHandler.ServeHTTP(w, r)
 		default:
@@ -790,46 +538,6 @@ func (UnimplementedClientServiceHandler) GetState(context.Context, *connect.Requ
 
 func (UnimplementedClientServiceHandler) StreamEvents(context.Context, *connect.Request[api.StreamEventsRequest], *connect.ServerStream[api.StreamEventsResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.StreamEvents is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) GetCaller(context.Context, *connect.Request[api.GetCallerRequest]) (*connect.Response[api.GetCallerResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.GetCaller is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) GetCluster(context.Context, *connect.Request[api.GetClusterRequest]) (*connect.Response[api.GetClusterResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.GetCluster is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) DescribeQueues(context.Context, *connect.Request[api.DescribeQueuesRequest]) (*connect.Response[api.DescribeQueuesResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.DescribeQueues is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) GetNode(context.Context, *connect.Request[api.GetNodeRequest]) (*connect.Response[api.GetNodeResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.GetNode is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) GetContainer(context.Context, *connect.Request[api.GetContainerRequest]) (*connect.Response[api.GetContainerResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.GetContainer is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) CountApplications(context.Context, *connect.Request[api.CountApplicationsRequest]) (*connect.Response[api.CountApplicationsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.CountApplications is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) ListWaits(context.Context, *connect.Request[api.ListWaitsRequest]) (*connect.Response[api.ListWaitsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.ListWaits is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) GetSeries(context.Context, *connect.Request[api.GetSeriesRequest]) (*connect.Response[api.GetSeriesResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.GetSeries is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) FailAttempt(context.Context, *connect.Request[api.FailAttemptRequest]) (*connect.Response[api.FailAttemptResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.FailAttempt is not implemented"))
-}
-
-func (UnimplementedClientServiceHandler) SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ClientService.SignalContainer is not implemented"))
 }
 
 func (UnimplementedClientServiceHandler) ReadLog(context.Context, *connect.Request[api.ReadLogRequest], *connect.ServerStream[api.ReadLogResponse]) error {

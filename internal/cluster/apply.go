@@ -60,6 +60,8 @@ func (s *State) apply(event *api.Event) error {
 		return s.setPreemption(body.PreemptionWarned.GetContainerId(), body.PreemptionWarned.GetPreemption())
 	case *api.Event_PreemptionCancelled:
 		return s.setPreemption(body.PreemptionCancelled.GetContainerId(), nil)
+	case *api.Event_ContainerSignaled:
+		return s.signalContainer(body.ContainerSignaled)
 
 	case *api.Event_AskChanged:
 		return onAttempt(s, at, body.AskChanged, s.changeAsk)
@@ -73,6 +75,8 @@ func (s *State) apply(event *api.Event) error {
 		return s.startAttempt(at, body.AttemptStarted)
 	case *api.Event_MasterRegistered:
 		return onAttempt(s, at, body.MasterRegistered, s.registerMaster)
+	case *api.Event_TrackingUrlChanged:
+		return onAttempt(s, at, body.TrackingUrlChanged, changeTrackingURL)
 	case *api.Event_MasterUnregistered:
 		return onAttempt(s, at, body.MasterUnregistered, s.unregisterMaster)
 	case *api.Event_MasterStateSaved:
@@ -115,6 +119,10 @@ func (s *State) apply(event *api.Event) error {
 		return onPresentNode(s, at, body.NodeDecommissioning, s.decommissionNode)
 	case *api.Event_NodeRecommissioned:
 		return onPresentNode(s, at, body.NodeRecommissioned, s.recommissionNode)
+	case *api.Event_NodeLabelsReplaced:
+		return s.replaceNodeLabels(body.NodeLabelsReplaced)
+	case *api.Event_NodeResourcesUpdated:
+		return s.updateNodeResources(body.NodeResourcesUpdated)
 	case *api.Event_NodeListsChanged:
 		s.Cluster.NodeLists = body.NodeListsChanged.GetLists()
 		return nil

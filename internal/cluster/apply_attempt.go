@@ -56,6 +56,11 @@ func (s *State) registerMaster(app *App, at int64, e *api.MasterRegistered) erro
 	return appLifecycle.move(&app.Record.State, appRunning)
 }
 
+func changeTrackingURL(app *App, _ int64, e *api.TrackingUrlChanged) error {
+	app.Attempt().TrackingUrl = e.GetTrackingUrl()
+	return nil
+}
+
 func (s *State) unregisterMaster(app *App, at int64, e *api.MasterUnregistered) error {
 	attempt := app.Attempt()
 	if err := attemptLifecycle.move(&attempt.State, attemptFinishing); err != nil {

@@ -86,6 +86,15 @@ func (s *State) setPreemption(id string, preemption *api.Preemption) error {
 	return nil
 }
 
+// signalContainer changes nothing, but its event is part of the container's story.
+func (s *State) signalContainer(e *api.ContainerSignaled) error {
+	container, err := s.container(e.GetContainerId())
+	if err == nil {
+		notify(s, Observer.ContainerChanged, container)
+	}
+	return err
+}
+
 func (s *State) stopContainer(e *api.ContainerStopRequested) error {
 	container, err := s.container(e.GetContainerId())
 	if err != nil {

@@ -20,8 +20,7 @@ func (s *State) registerNode(at int64, spec *api.NodeSpec) error {
 	if err != nil {
 		return err
 	}
-	capacity, err := names.Vector(spec.GetCapacity())
-	if err != nil {
+	if _, err := names.Vector(spec.GetCapacity()); err != nil {
 		return err
 	}
 	id := NodeID(spec.GetId())
@@ -43,8 +42,10 @@ func (s *State) registerNode(at int64, spec *api.NodeSpec) error {
 		s.setNodeState(at, node, nodeRunning)
 		record.Diagnostics, record.HealthReport = "", ""
 	}
-	record.Spec, record.RegisteredMs = spec, at
-	node.Capacity, s.Cluster.ResourceNames = capacity, names
+	record.RegisteredMs, s.Cluster.ResourceNames = at, names
+	if err := s.setSpec(node, spec); err != nil {
+		return err
+	}
 	notify(s, Observer.NodeChanged, node)
 	return nil
 }

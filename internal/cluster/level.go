@@ -29,7 +29,8 @@ var kindsByLevel = [FeatureLevel + 1][]EventKind{
 		"logs_kept",
 	},
 	3: {
-		"master_state_saved",
+		"master_state_saved", "tracking_url_changed", "container_signaled",
+		"node_labels_replaced", "node_resources_updated",
 	},
 }
 

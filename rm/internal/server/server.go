@@ -53,6 +53,7 @@ func (s *Server) Mux() *rpc.Mux {
 	guarded := func(path string, handler http.Handler) { mux.Handle(path, s.authenticated(handler)) }
 	guarded(apiconnect.NewClientServiceHandler(clientService{s}, options))
 	guarded(apiconnect.NewAdminServiceHandler(adminService{s}, options))
+	guarded(apiconnect.NewOperatorServiceHandler(operatorService{s}, options))
 	guarded(apiconnect.NewAccessServiceHandler(accessService{s}, options))
 	guarded(apiconnect.NewMasterServiceHandler(masterService{s}, options))
 	guarded(apiconnect.NewRecoveryServiceHandler(masterService{s}, options))
