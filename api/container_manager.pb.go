@@ -811,12 +811,13 @@ const file_clew_v1_container_manager_proto_rawDesc = "" +
 	"\vmodified_ms\x18\x03 \x01(\x03R\n" +
 	"modifiedMs\":\n" +
 	"\x10ListLogsResponse\x12&\n" +
-	"\x05files\x18\x01 \x03(\v2\x10.clew.v1.LogFileR\x05files2\xfe\x03\n" +
+	"\x05files\x18\x01 \x03(\v2\x10.clew.v1.LogFileR\x05files2\xe7\x02\n" +
 	"\x17ContainerManagerService\x12T\n" +
 	"\x0fStartContainers\x12\x1f.clew.v1.StartContainersRequest\x1a .clew.v1.StartContainersResponse\x12Q\n" +
 	"\x0eStopContainers\x12\x1e.clew.v1.StopContainersRequest\x1a\x1f.clew.v1.StopContainersResponse\x12c\n" +
 	"\x14GetContainerStatuses\x12$.clew.v1.GetContainerStatusesRequest\x1a%.clew.v1.GetContainerStatusesResponse\x12>\n" +
-	"\aReadLog\x12\x17.clew.v1.ReadLogRequest\x1a\x18.clew.v1.ReadLogResponse0\x01\x12?\n" +
+	"\aReadLog\x12\x17.clew.v1.ReadLogRequest\x1a\x18.clew.v1.ReadLogResponse0\x012\xb0\x01\n" +
+	"\x17ContainerControlService\x12?\n" +
 	"\bListLogs\x12\x18.clew.v1.ListLogsRequest\x1a\x19.clew.v1.ListLogsResponse\x12T\n" +
 	"\x0fSignalContainer\x12\x1f.clew.v1.SignalContainerRequest\x1a .clew.v1.SignalContainerResponseB#Z!github.com/clew/clew/apib\x06proto3"
 
@@ -872,14 +873,14 @@ var file_clew_v1_container_manager_proto_depIdxs = []int32{
 	3,  // 12: clew.v1.ContainerManagerService.StopContainers:input_type -> clew.v1.StopContainersRequest
 	5,  // 13: clew.v1.ContainerManagerService.GetContainerStatuses:input_type -> clew.v1.GetContainerStatusesRequest
 	7,  // 14: clew.v1.ContainerManagerService.ReadLog:input_type -> clew.v1.ReadLogRequest
-	9,  // 15: clew.v1.ContainerManagerService.ListLogs:input_type -> clew.v1.ListLogsRequest
-	19, // 16: clew.v1.ContainerManagerService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
+	9,  // 15: clew.v1.ContainerControlService.ListLogs:input_type -> clew.v1.ListLogsRequest
+	19, // 16: clew.v1.ContainerControlService.SignalContainer:input_type -> clew.v1.SignalContainerRequest
 	2,  // 17: clew.v1.ContainerManagerService.StartContainers:output_type -> clew.v1.StartContainersResponse
 	4,  // 18: clew.v1.ContainerManagerService.StopContainers:output_type -> clew.v1.StopContainersResponse
 	6,  // 19: clew.v1.ContainerManagerService.GetContainerStatuses:output_type -> clew.v1.GetContainerStatusesResponse
 	8,  // 20: clew.v1.ContainerManagerService.ReadLog:output_type -> clew.v1.ReadLogResponse
-	11, // 21: clew.v1.ContainerManagerService.ListLogs:output_type -> clew.v1.ListLogsResponse
-	20, // 22: clew.v1.ContainerManagerService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
+	11, // 21: clew.v1.ContainerControlService.ListLogs:output_type -> clew.v1.ListLogsResponse
+	20, // 22: clew.v1.ContainerControlService.SignalContainer:output_type -> clew.v1.SignalContainerResponse
 	17, // [17:23] is the sub-list for method output_type
 	11, // [11:17] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
@@ -904,7 +905,7 @@ func file_clew_v1_container_manager_proto_init() {
 			NumEnums:      0,
 			NumMessages:   15,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_clew_v1_container_manager_proto_goTypes,
 		DependencyIndexes: file_clew_v1_container_manager_proto_depIdxs,

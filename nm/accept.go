@@ -1,6 +1,7 @@
 package nm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -62,7 +63,7 @@ func (n *Node) accept(request launchRequest) (*store.Commit, error) {
 	}
 
 	c := newContainer(request.id, r)
-	c.need, c.generation = need, request.grant.GetGeneration()
+	c.need, c.capacity, c.generation = need, n.capacityFor(request.grant), request.grant.GetGeneration()
 	n.add(c)
 	n.keepServiceData(c.app, request.spec.GetServiceData())
 	c.accepted = n.store.Write(store.Change{ID: c.id.String(), Record: c.encode(), At: uptime.Now(), Unhurried: true, Transition: encode(&api.Transition{
@@ -95,14 +96,28 @@ func (n *Node) admit(request *launchRequest) (r record, need cluster.Resources, 
 		r.Granted.value, r.Counted.value = grant.GetResource(), &api.Resource{MemoryMb: grant.GetResource().GetMemoryMb()}
 	}
 	gpus := int64(len(n.options.GPUs)) // They are handed out even under a policy that does not count them.
-	if need, err = n.names.Vector(r.Counted.value); err != nil || !need.FitsIn(n.capacity) || gpus > 0 && grant.GetResource().GetNamed()[GPUResource] > gpus {
+	if need, err = n.names.Vector(r.Counted.value); err != nil || !need.FitsIn(n.capacityFor(grant)) || gpus > 0 && grant.GetResource().GetNamed()[GPUResource] > gpus {
 		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "container %s needs %s, and node %s has only %s",
-			request.id, cluster.Describe(grant.GetResource()), n.id, cluster.Describe(n.options.Capacity))
+			request.id, cluster.Describe(grant.GetResource()), n.id, cluster.Describe(cmp.Or(grant.GetNodeCapacity(), n.options.Capacity)))
 	}
 	if err := n.validate(request.spec); err != nil {
 		return r, need, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%v", err)
 	}
 	return r, need, nil
+}
+
+// capacityFor returns the node's size as the manager had it at a grant: an administrator may have set another.
+func (n *Node) capacityFor(grant *api.Claims) cluster.Resources {
+	set := grant.GetNodeCapacity()
+	if set == nil {
+		return n.capacity
+	}
+	known := &api.Resource{MemoryMb: set.GetMemoryMb(), Vcores: set.GetVcores(), Named: map[string]int64{}}
+	for name := range n.options.Capacity.GetNamed() {
+		known.Named[name] = set.GetNamed()[name]
+	}
+	capacity, _ := n.names.Vector(known) // What the node could not count holds nothing.
+	return capacity
 }
 
 func (n *Node) validate(spec *api.LaunchSpec) error {

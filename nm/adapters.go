@@ -27,7 +27,7 @@ func (h host) Go(work func(context.Context))               { h.tasks.Go(func() {
 func (h host) Key() auth.Key                               { return h.store.Identity().NodeKey }
 func (h host) Logger() *slog.Logger                        { return h.options.Logger }
 
-func (h host) Containers() apiconnect.ContainerManagerServiceHandler { return service(h) }
+func (h host) Containers() adapter.NodeContainers { return service(h) }
 
 func (h host) Admit(ctx context.Context, credentials http.Header) error {
 	users := rpc.Dial(h.asUsers, apiconnect.NewClientServiceClient)

@@ -36,7 +36,8 @@ type container struct {
 	app       *application     // Nil if it is Unlaunched.
 	account   *account.Account // Who it runs as; nil for the node's own user. Set before its files are localized.
 	need      cluster.Resources
-	gpus      []int // Held while it is forked.
+	capacity  cluster.Resources // Of the node, as of its grant.
+	gpus      []int             // Held while it is forked.
 	phase     phase
 	accepted  *store.Commit // Nil if an earlier node manager accepted it.
 	cancel    context.CancelFunc
@@ -75,7 +76,7 @@ func (n *Node) dispatch() {
 		if c.phase == waiting && c.account != nil && !n.supervisor.Isolates {
 			n.endNow(c, launchFailure("its node's supervisor is of an earlier release, which would run it as root; it is replaced when the node has no container"))
 		}
-		if c.phase == waiting && c.need.FitsIn(n.capacity.Sub(n.used)) && n.takeGPUs(c) {
+		if c.phase == waiting && c.need.FitsIn(c.capacity.Sub(n.used)) && n.takeGPUs(c) {
 			n.markForked(c)
 			n.supervisor.Start(supervisor.Command{
 				ID: c.id.String(), Path: c.program.Path, Args: c.program.Args, Env: c.program.Env,

@@ -80,6 +80,7 @@ type manager struct {
 	displaced    bool
 	registration *api.RegisterNodeRequest
 	unhealthy    string // As the last heartbeat said.
+	utilization  *api.Utilization
 	lastReport   uint64
 	orders       []*api.Order
 	history      map[string][]string // Transitions by container or application.
@@ -149,7 +150,7 @@ func (m *manager) RegisterNode(_ context.Context, r *connect.Request[api.Registe
 func (m *manager) Heartbeat(ctx context.Context, r *connect.Request[api.HeartbeatRequest]) (_ *connect.Response[api.HeartbeatResponse], err error) {
 	ctx, cancel := context.WithTimeout(ctx, m.heartbeat)
 	defer cancel()
-	m.update(func() { m.unhealthy = r.Msg.GetUnhealthy() })
+	m.update(func() { m.unhealthy, m.utilization = r.Msg.GetUnhealthy(), r.Msg.GetUtilization() })
 	response := &api.HeartbeatResponse{HeartbeatMs: m.heartbeat.Milliseconds()}
 	m.wait(ctx, func() bool {
 		err, response.Orders = m.check(r.Header(), true), m.orders[r.Msg.GetAfterOrder():]
@@ -217,7 +218,7 @@ type rig struct {
 	options nm.Options
 	node    *nm.Node
 	id      string
-	client  apiconnect.ContainerManagerServiceClient
+	client  nodeClient
 	granted int64
 }
 
@@ -282,11 +283,16 @@ func (r *rig) connect(id string) {
 	r.client = r.dial(r.sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER_AT_NODE, Subject: attempt.String()}))
 }
 
-func (r *rig) dial(token string) apiconnect.ContainerManagerServiceClient {
+type nodeClient struct {
+	apiconnect.ContainerManagerServiceClient
+	apiconnect.ContainerControlServiceClient
+}
+
+func (r *rig) dial(token string) nodeClient {
 	peer, err := rpc.NewPeer([]string{r.id}, rpc.Credentials{Token: token})
 	require.NoError(r.t, err)
 	r.t.Cleanup(peer.Close)
-	return rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient)
+	return nodeClient{rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient), rpc.Dial(peer, apiconnect.NewContainerControlServiceClient)}
 }
 
 func (r *rig) sign(claims *api.Claims) string { return r.key.ForNode(r.id).Sign(claims) }

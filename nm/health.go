@@ -81,7 +81,7 @@ func (n *Node) unhealthy() string {
 func (n *Node) heartbeat(ctx context.Context, timeout time.Duration, request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
 	for {
 		report, current := n.health.Report()
-		request.Unhealthy = report
+		request.Unhealthy, request.Utilization = report, n.utilization()
 		callCtx, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(current, cancel)
 		response, err := rpc.Call(callCtx, timeout, 0, n.tracker.Heartbeat, request)

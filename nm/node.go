@@ -56,6 +56,7 @@ type Node struct {
 	cgroup    cgroup.Group // Zero if the node watches its containers instead.
 	cgroupErr error        // Why it must.
 	health    *health.Monitor
+	machine   machineMeter
 
 	ctx            context.Context // Ends when the node closes.
 	cancel         context.CancelFunc

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/hadoop/credentials"
 	"github.com/clew/clew/nm/internal/launch"
 )
 
@@ -88,7 +89,14 @@ func (n *Node) equip(c *container, request launchRequest) (launch.Program, error
 			return launch.Program{}, err
 		}
 	}
-	return launch.Prepare(n.launchSpec(request.spec), site)
+	spec := n.launchSpec(request.spec)
+	switch java := len(spec.Shell) > 0; {
+	case java && request.master != nil:
+		spec.Credentials = credentials.ForMaster(spec.Credentials, request.master.GetMasterToken())
+	case java && len(spec.Credentials) == 0:
+		spec.Credentials = credentials.Empty()
+	}
+	return launch.Prepare(spec, site)
 }
 
 func (n *Node) equipMaster(c *container, order *api.Order_Launch, site launch.Site) (err error) {

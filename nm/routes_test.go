@@ -58,11 +58,11 @@ var nodeRoutes = map[string]nodeRoute{
 		_, err := r.readLog(&api.ReadLogRequest{ContainerId: start.GetContainerId(), File: "stdout"})
 		return err
 	}},
-	apiconnect.ContainerManagerServiceListLogsProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
+	apiconnect.ContainerControlServiceListLogsProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
 		_, err := r.client.ListLogs(r.t.Context(), connect.NewRequest(&api.ListLogsRequest{ContainerId: start.GetContainerId()}))
 		return err
 	}},
-	apiconnect.ContainerManagerServiceSignalContainerProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
+	apiconnect.ContainerControlServiceSignalContainerProcedure: {call: func(r *rig, start *api.StartContainersRequest_Start) error {
 		return r.signal(start.GetContainerId(), api.Signal_SIGNAL_OUTPUT_THREAD_DUMP)
 	}},
 }

@@ -25,6 +25,7 @@ const (
 func (n *Node) routes() *rpc.Mux {
 	mux := rpc.NewMux()
 	mux.Handle(apiconnect.NewContainerManagerServiceHandler(service{n}, rpc.HandlerOptions()))
+	mux.Handle(apiconnect.NewContainerControlServiceHandler(service{n}, rpc.HandlerOptions()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if reason := n.unready(); reason != "" {
@@ -53,7 +54,7 @@ func (n *Node) unready() string {
 	return ""
 }
 
-// service is the ContainerManagerService, kept apart so that Node does not export it.
+// service is the node's Connect services, kept apart so that Node does not export them.
 type service struct{ *Node }
 
 // caller is a manager, or one attempt's master.

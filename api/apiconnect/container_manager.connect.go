@@ -23,6 +23,8 @@ const _ = connect.IsAtLeastVersion1_13_0
 const (
 	// ContainerManagerServiceName is the fully-qualified name of the ContainerManagerService service.
 	ContainerManagerServiceName = "clew.v1.ContainerManagerService"
+	// ContainerControlServiceName is the fully-qualified name of the ContainerControlService service.
+	ContainerControlServiceName = "clew.v1.ContainerControlService"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -45,12 +47,12 @@ const (
 	// ContainerManagerServiceReadLogProcedure is the fully-qualified name of the
 	// ContainerManagerService's ReadLog RPC.
 	ContainerManagerServiceReadLogProcedure = "/clew.v1.ContainerManagerService/ReadLog"
-	// ContainerManagerServiceListLogsProcedure is the fully-qualified name of the
-	// ContainerManagerService's ListLogs RPC.
-	ContainerManagerServiceListLogsProcedure = "/clew.v1.ContainerManagerService/ListLogs"
-	// ContainerManagerServiceSignalContainerProcedure is the fully-qualified name of the
-	// ContainerManagerService's SignalContainer RPC.
-	ContainerManagerServiceSignalContainerProcedure = "/clew.v1.ContainerManagerService/SignalContainer"
+	// ContainerControlServiceListLogsProcedure is the fully-qualified name of the
+	// ContainerControlService's ListLogs RPC.
+	ContainerControlServiceListLogsProcedure = "/clew.v1.ContainerControlService/ListLogs"
+	// ContainerControlServiceSignalContainerProcedure is the fully-qualified name of the
+	// ContainerControlService's SignalContainer RPC.
+	ContainerControlServiceSignalContainerProcedure = "/clew.v1.ContainerControlService/SignalContainer"
 )
 
 // ContainerManagerServiceClient is a client for the clew.v1.ContainerManagerService service.
@@ -63,10 +65,6 @@ type ContainerManagerServiceClient interface {
 	StopContainers(context.Context, *connect.Request[api.StopContainersRequest]) (*connect.Response[api.StopContainersResponse], error)
 	GetContainerStatuses(context.Context, *connect.Request[api.GetContainerStatusesRequest]) (*connect.Response[api.GetContainerStatusesResponse], error)
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest]) (*connect.ServerStreamForClient[api.ReadLogResponse], error)
-	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
-	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
-	// answers CONFLICT for one that has not started.
-	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 }
 
 // NewContainerManagerServiceClient constructs a client for the clew.v1.ContainerManagerService
@@ -104,18 +102,6 @@ func NewContainerManagerServiceClient(httpClient connect.HTTPClient, baseURL str
 			connect.WithSchema(containerManagerServiceMethods.ByName("ReadLog")),
 			connect.WithClientOptions(opts...),
 		),
-		listLogs: connect.NewClient[api.ListLogsRequest, api.ListLogsResponse](
-			httpClient,
-			baseURL+ContainerManagerServiceListLogsProcedure,
-			connect.WithSchema(containerManagerServiceMethods.ByName("ListLogs")),
-			connect.WithClientOptions(opts...),
-		),
-		signalContainer: connect.NewClient[api.SignalContainerRequest, api.SignalContainerResponse](
-			httpClient,
-			baseURL+ContainerManagerServiceSignalContainerProcedure,
-			connect.WithSchema(containerManagerServiceMethods.ByName("SignalContainer")),
-			connect.WithClientOptions(opts...),
-		),
 	}
 }
 
@@ -125,8 +111,6 @@ type containerManagerServiceClient struct {
 	stopContainers       *connect.Client[api.StopContainersRequest, api.StopContainersResponse]
 	getContainerStatuses *connect.Client[api.GetContainerStatusesRequest, api.GetContainerStatusesResponse]
 	readLog              *connect.Client[api.ReadLogRequest, api.ReadLogResponse]
-	listLogs             *connect.Client[api.ListLogsRequest, api.ListLogsResponse]
-	signalContainer      *connect.Client[api.SignalContainerRequest, api.SignalContainerResponse]
 }
 
 // StartContainers calls clew.v1.ContainerManagerService.StartContainers.
@@ -149,16 +133,6 @@ func (c *containerManagerServiceClient) ReadLog(ctx context.Context, req *connec
 	return c.readLog.CallServerStream(ctx, req)
 }
 
-// ListLogs calls clew.v1.ContainerManagerService.ListLogs.
-func (c *containerManagerServiceClient) ListLogs(ctx context.Context, req *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
-	return c.listLogs.CallUnary(ctx, req)
-}
-
-// SignalContainer calls clew.v1.ContainerManagerService.SignalContainer.
-func (c *containerManagerServiceClient) SignalContainer(ctx context.Context, req *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
-	return c.signalContainer.CallUnary(ctx, req)
-}
-
 // ContainerManagerServiceHandler is an implementation of the clew.v1.ContainerManagerService
 // service.
 type ContainerManagerServiceHandler interface {
@@ -170,10 +144,6 @@ type ContainerManagerServiceHandler interface {
 	StopContainers(context.Context, *connect.Request[api.StopContainersRequest]) (*connect.Response[api.StopContainersResponse], error)
 	GetContainerStatuses(context.Context, *connect.Request[api.GetContainerStatusesRequest]) (*connect.Response[api.GetContainerStatusesResponse], error)
 	ReadLog(context.Context, *connect.Request[api.ReadLogRequest], *connect.ServerStream[api.ReadLogResponse]) error
-	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
-	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
-	// answers CONFLICT for one that has not started.
-	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 }
 
 // NewContainerManagerServiceHandler builds an HTTP handler from the service implementation. It
@@ -207,18 +177,6 @@ func NewContainerManagerServiceHandler(svc ContainerManagerServiceHandler, opts 
 		connect.WithSchema(containerManagerServiceMethods.ByName("ReadLog")),
 		connect.WithHandlerOptions(opts...),
 	)
-	containerManagerServiceListLogsHandler := connect.NewUnaryHandler(
-		ContainerManagerServiceListLogsProcedure,
-		svc.ListLogs,
-		connect.WithSchema(containerManagerServiceMethods.ByName("ListLogs")),
-		connect.WithHandlerOptions(opts...),
-	)
-	containerManagerServiceSignalContainerHandler := connect.NewUnaryHandler(
-		ContainerManagerServiceSignalContainerProcedure,
-		svc.SignalContainer,
-		connect.WithSchema(containerManagerServiceMethods.ByName("SignalContainer")),
-		connect.WithHandlerOptions(opts...),
-	)
 	return "/clew.v1.ContainerManagerService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ContainerManagerServiceStartContainersProcedure:
@@ -229,10 +187,6 @@ func NewContainerManagerServiceHandler(svc ContainerManagerServiceHandler, opts 
 			containerManagerServiceGetContainerStatusesHandler.ServeHTTP(w, r)
 		case ContainerManagerServiceReadLogProcedure:
 			containerManagerServiceReadLogHandler.ServeHTTP(w, r)
-		case ContainerManagerServiceListLogsProcedure:
-			containerManagerServiceListLogsHandler.ServeHTTP(w, r)
-		case ContainerManagerServiceSignalContainerProcedure:
-			containerManagerServiceSignalContainerHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -258,10 +212,103 @@ func (UnimplementedContainerManagerServiceHandler) ReadLog(context.Context, *con
 	return connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.ReadLog is not implemented"))
 }
 
-func (UnimplementedContainerManagerServiceHandler) ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.ListLogs is not implemented"))
+// ContainerControlServiceClient is a client for the clew.v1.ContainerControlService service.
+type ContainerControlServiceClient interface {
+	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
+	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
+	// answers CONFLICT for one that has not started.
+	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
 }
 
-func (UnimplementedContainerManagerServiceHandler) SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerManagerService.SignalContainer is not implemented"))
+// NewContainerControlServiceClient constructs a client for the clew.v1.ContainerControlService
+// service. By default, it uses the Connect protocol with the binary Protobuf Codec, asks for
+// gzipped responses, and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply
+// the connect.WithGRPC() or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewContainerControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ContainerControlServiceClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	containerControlServiceMethods := api.File_clew_v1_container_manager_proto.Services().ByName("ContainerControlService").Methods()
+	return &containerControlServiceClient{
+		listLogs: connect.NewClient[api.ListLogsRequest, api.ListLogsResponse](
+			httpClient,
+			baseURL+ContainerControlServiceListLogsProcedure,
+			connect.WithSchema(containerControlServiceMethods.ByName("ListLogs")),
+			connect.WithClientOptions(opts...),
+		),
+		signalContainer: connect.NewClient[api.SignalContainerRequest, api.SignalContainerResponse](
+			httpClient,
+			baseURL+ContainerControlServiceSignalContainerProcedure,
+			connect.WithSchema(containerControlServiceMethods.ByName("SignalContainer")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// containerControlServiceClient implements ContainerControlServiceClient.
+type containerControlServiceClient struct {
+	listLogs        *connect.Client[api.ListLogsRequest, api.ListLogsResponse]
+	signalContainer *connect.Client[api.SignalContainerRequest, api.SignalContainerResponse]
+}
+
+// ListLogs calls clew.v1.ContainerControlService.ListLogs.
+func (c *containerControlServiceClient) ListLogs(ctx context.Context, req *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	return c.listLogs.CallUnary(ctx, req)
+}
+
+// SignalContainer calls clew.v1.ContainerControlService.SignalContainer.
+func (c *containerControlServiceClient) SignalContainer(ctx context.Context, req *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	return c.signalContainer.CallUnary(ctx, req)
+}
+
+// ContainerControlServiceHandler is an implementation of the clew.v1.ContainerControlService
+// service.
+type ContainerControlServiceHandler interface {
+	ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error)
+	// SignalContainer reaches all of a container's processes. It succeeds on one that has ended, and
+	// answers CONFLICT for one that has not started.
+	SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error)
+}
+
+// NewContainerControlServiceHandler builds an HTTP handler from the service implementation. It
+// returns the path on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewContainerControlServiceHandler(svc ContainerControlServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	containerControlServiceMethods := api.File_clew_v1_container_manager_proto.Services().ByName("ContainerControlService").Methods()
+	containerControlServiceListLogsHandler := connect.NewUnaryHandler(
+		ContainerControlServiceListLogsProcedure,
+		svc.ListLogs,
+		connect.WithSchema(containerControlServiceMethods.ByName("ListLogs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	containerControlServiceSignalContainerHandler := connect.NewUnaryHandler(
+		ContainerControlServiceSignalContainerProcedure,
+		svc.SignalContainer,
+		connect.WithSchema(containerControlServiceMethods.ByName("SignalContainer")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/clew.v1.ContainerControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case ContainerControlServiceListLogsProcedure:
+			containerControlServiceListLogsHandler.ServeHTTP(w, r)
+		case ContainerControlServiceSignalContainerProcedure:
+			containerControlServiceSignalContainerHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedContainerControlServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedContainerControlServiceHandler struct{}
+
+func (UnimplementedContainerControlServiceHandler) ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerControlService.ListLogs is not implemented"))
+}
+
+func (UnimplementedContainerControlServiceHandler) SignalContainer(context.Context, *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("clew.v1.ContainerControlService.SignalContainer is not implemented"))
 }

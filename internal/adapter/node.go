@@ -23,8 +23,7 @@ type Node interface {
 	NodeMounts
 	NodeView
 
-	// Containers is the ContainerManagerService in process. It checks each call's Authorization header.
-	Containers() apiconnect.ContainerManagerServiceHandler
+	Containers() NodeContainers
 	// Key verifies the node's tokens. It is empty until the node has registered, and may change.
 	Key() auth.Key
 	Logger() *slog.Logger
@@ -36,6 +35,12 @@ type Node interface {
 	// OpenLocal opens a regular file below an application's LOCAL_DIRS, with no more than its containers'
 	// rights. No link leads out of that folder.
 	OpenLocal(app cluster.AppID, name string) (*os.File, error)
+}
+
+// NodeContainers is a node's services in process. They check each call's Authorization header.
+type NodeContainers interface {
+	apiconnect.ContainerManagerServiceHandler
+	apiconnect.ContainerControlServiceHandler
 }
 
 // NodeMounts is how an adapter adds to a node, which it may do only during its NodeAdapter call.

@@ -92,6 +92,9 @@ func (f *nodeFlags) options(files config.Node, sharers int) (nm.Options, error) 
 		}
 		capacity.MemoryMb = max(1, total*offeredPercent/100/int64(max(1, sharers)))
 	}
+	if sharers > 1 || f.fleeting { // A fixed port is for a machine's one node.
+		files.Shuffle.Port = 0
+	}
 	options := nm.Options{
 		Capacity: capacity, Label: files.Label, Version: version.String(), Adapters: nodeAdapters(files),
 		EnvWhitelist: files.EnvWhitelist, KillGrace: files.KillGrace, LogCapBytes: files.LogCapBytes, LogRetention: files.LogRetention,

@@ -3,9 +3,12 @@ package cli
 import (
 	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/internal/config"
+	"github.com/clew/clew/internal/hadoop/shuffle"
 )
 
 // nodeAdapters are what every node has of Hadoop's protocols.
-func nodeAdapters(config.Node) []adapter.NodeAdapter {
-	return []adapter.NodeAdapter{}
+func nodeAdapters(files config.Node) []adapter.NodeAdapter {
+	return []adapter.NodeAdapter{
+		shuffle.Options(files.Shuffle).Attach,
+	}
 }

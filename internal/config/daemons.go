@@ -47,6 +47,8 @@ type Node struct {
 	Disk          DiskCheck      `json:"disk,omitzero"`
 	HealthScripts []HealthScript `json:"healthScripts,omitempty"`
 
+	Shuffle Shuffle `json:"shuffle,omitzero"`
+
 	// EnvWhitelist names the variables that containers inherit. It is empty, and not nil, if the files allow none.
 	EnvWhitelist []string `json:"envWhitelist,omitempty"`
 	// KillGrace is the time between SIGTERM and SIGKILL.
@@ -133,6 +135,7 @@ func (r *reader) readNode() Node {
 		Vcores:    max(0, r.get(nm+"resource.cpu-vcores").nodeSize()),
 		Resources: r.nodeResources(),
 		Racks:     r.topologyTable(),
+		Shuffle:   r.readShuffle(),
 
 		Limits: r.readLimits(), Users: r.readUsers(), GPUs: r.readGPUs(), Disk: r.readDiskCheck(), HealthScripts: r.readHealthScripts(),
 	}

@@ -30,7 +30,8 @@ type Client struct {
 	conn     net.Conn
 	decoder  *gob.Decoder
 	requests *sender[request]
-	pings    atomic.Int32  // Since it last spoke.
+	pings    atomic.Int32 // Since it last spoke.
+	use      atomic.Pointer[Use]
 	exited   chan struct{} // Nil unless this process started the supervisor.
 }
 
@@ -186,6 +187,7 @@ func (c *Client) Next() (Status, error) {
 		if err != nil || status.ID != "" {
 			return status, err
 		}
+		c.use.Store(status.Use)
 	}
 }
 
@@ -195,6 +197,14 @@ func (c *Client) Ping() (unanswered int) {
 		c.requests.send(request{Ping: true})
 	}
 	return unanswered
+}
+
+// Use returns the answer to the last ping.
+func (c *Client) Use() Use {
+	if use := c.use.Load(); use != nil {
+		return *use
+	}
+	return Use{}
 }
 
 // Inherited reports whether another process started the supervisor, which may then be of another release.

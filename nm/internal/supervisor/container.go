@@ -25,6 +25,7 @@ type container struct {
 	capFailed bool
 	meter     meter
 	throttle  throttle
+	measured  cpuReading
 	groupCPU  time.Duration
 }
 
@@ -46,6 +47,7 @@ func (s *server) start(command *Command) {
 	if !c.Limits.Parent.IsZero() {
 		c.Group = c.Limits.Parent.Child(c.ID)
 	}
+	c.measured.at = time.Now()
 	s.containers[c.ID] = c
 	s.add(c)
 	// Saved before the fork, so that a successor finds the process by its mark.

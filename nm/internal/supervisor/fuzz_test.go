@@ -13,6 +13,6 @@ func FuzzStat(f *testing.F) {
 		_, _ = parseStat(1, []byte(name))
 		p, ok := parseStat(9, []byte("9 ("+name+") S 7 9 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 4096 0\n"))
 		require.True(t, ok)
-		require.Equal(t, process{pid: 9, parent: 7, session: 8, startTicks: 555}, p)
+		require.Equal(t, process{pid: 9, parent: 7, session: 8, startTicks: 555, virtualBytes: 4096}, p)
 	})
 }

@@ -22,6 +22,7 @@ type process struct {
 	pid, parent, session int
 	startTicks           uint64
 	residentBytes        int64
+	virtualBytes         int64
 	cpu                  time.Duration // Its own, and that of the children that it has reaped.
 	zombie               bool
 }
@@ -42,7 +43,7 @@ func readProcess(pid int) (process, bool) {
 func parseStat(pid int, line []byte) (process, bool) {
 	// The name comes first, in brackets, and may hold anything.
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
-	const state, parent, session, firstTime, threads, startTime, resident = 0, 1, 3, 11, 17, 19, 21
+	const state, parent, session, firstTime, threads, startTime, virtual, resident = 0, 1, 3, 11, 17, 19, 20, 21
 	if len(fields) <= resident {
 		return process{}, false
 	}
@@ -54,6 +55,7 @@ func parseStat(pid int, line []byte) (process, bool) {
 		ticks, _ := strconv.ParseInt(field, 10, 64)
 		p.cpu += time.Duration(ticks) * clockTick
 	}
+	p.virtualBytes, _ = strconv.ParseInt(fields[virtual], 10, 64)
 	pages, _ := strconv.ParseInt(fields[resident], 10, 64)
 	p.residentBytes = pages * int64(os.Getpagesize())
 	return p, true

@@ -65,6 +65,13 @@ type Status struct {
 	Started uptime.Instant
 	GPUs    []int
 	Exit    *Exit // Nil while any of its processes lives.
+	Use     *Use  // Only in the answer to a ping, and not from an earlier release.
+}
+
+// Use is what all running containers take.
+type Use struct {
+	ResidentBytes, VirtualBytes int64
+	Cores                       float64 // Since the last ping.
 }
 
 // Exit is how a container ended.

@@ -176,7 +176,7 @@ func (s *server) handle(r peerRequest) {
 	case r.Signal != nil:
 		s.signal(r.Signal.ID, r.Signal.Signal)
 	case r.Ping:
-		r.from.updates.send(Status{})
+		r.from.updates.send(Status{Use: s.measure(time.Now())})
 	case r.Forget != "":
 		if c := s.containers[r.Forget]; c != nil && c.Exit != nil {
 			delete(s.containers, c.ID)
