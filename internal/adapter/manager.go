@@ -23,10 +23,11 @@ type OnManager func(*Manager) error
 // Manager is what an adapter gets of a manager, leading or not. Calls take the context that Admit returned,
 // and fail with an *api.Error. Their responses may be shared, so they must not be changed.
 type Manager struct {
-	Client  apiconnect.ClientServiceHandler
-	Admin   apiconnect.AdminServiceHandler
-	Master  apiconnect.MasterServiceHandler
-	Locator apiconnect.LocatorServiceHandler
+	Client   apiconnect.ClientServiceHandler
+	Admin    apiconnect.AdminServiceHandler
+	Operator apiconnect.OperatorServiceHandler
+	Master   apiconnect.MasterServiceHandler
+	Locator  apiconnect.LocatorServiceHandler
 	// Events and ReadLog stand in for Client's two streams, which need a connection.
 	Events  func(context.Context, *api.StreamEventsRequest, func(*api.StreamEventsResponse) error) error
 	ReadLog func(context.Context, *api.ReadLogRequest, func(*api.ReadLogResponse) error) error

@@ -62,11 +62,19 @@ func (e *eventWords) message(message protoreflect.Message) {
 		field := fields.Get(i)
 		name := string(field.Name())
 		// A count of 0 cancels an ask, so it is worth seeing.
-		if !message.Has(field) && name != "count" || field.IsMap() {
+		if !message.Has(field) && name != "count" || field.IsMap() && field.MapValue().Kind() != protoreflect.StringKind {
 			continue
 		}
 		value := message.Get(field)
 		switch {
+		case field.IsMap():
+			var pairs []string
+			value.Map().Range(func(key protoreflect.MapKey, item protoreflect.Value) bool {
+				pairs = append(pairs, key.String()+"="+item.String())
+				return true
+			})
+			slices.Sort(pairs)
+			e.add(name, strings.Join(pairs, "; "))
 		case field.IsList():
 			var items []string
 			for j := range value.List().Len() {

@@ -10,7 +10,7 @@ import (
 // ForAdapters returns the handlers as calls in process.
 func (s *Server) ForAdapters() *adapter.Manager {
 	return &adapter.Manager{
-		Client: clientService{s}, Admin: adminService{s}, Master: masterService{s}, Locator: locatorService{s},
+		Client: clientService{s}, Admin: adminService{s}, Operator: operatorService{s}, Master: masterService{s}, Locator: locatorService{s},
 		Events: s.events, ReadLog: s.readLog,
 		Admit: s.admit, Guard: s.Guard, SimpleAuth: s.SimpleAuth, ConfDir: s.ConfDir, Owner: s.Owner, Logger: s.Logger,
 	}
