@@ -144,7 +144,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 		Metrics:    observer.Handler(), ExportTraces: observer.Export, Logger: options.Logger,
 	}
 	mux := routes.Mux()
-	if err := m.plugIn(options, routes, mux); err != nil {
+	if err := m.plugIn(options, routes, mux, observer.Meter()); err != nil {
 		return err
 	}
 	m.serve(listener, options.Logger, routes.Handler(mux))

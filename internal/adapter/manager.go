@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"connectrpc.com/connect"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/api/apiconnect"
@@ -47,6 +48,8 @@ type Manager struct {
 	// Owner is the user who runs the manager.
 	URL, ConfDir, Owner string
 	Logger              *slog.Logger
+	// Meter makes instruments that are served with the manager's own.
+	Meter metric.Meter
 }
 
 // Credentials are what a caller shows.

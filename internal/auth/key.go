@@ -29,13 +29,16 @@ func NewKey() Key {
 }
 
 // WriteSecret replaces a file with text that only its owner can read, durably and at once.
-func WriteSecret(path, line string) error {
+func WriteSecret(path, line string) error { return WriteSecretBytes(path, []byte(line+"\n")) }
+
+// WriteSecretBytes is WriteSecret for what is not a line.
+func WriteSecretBytes(path string, content []byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".secret-*")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.WriteString(line + "\n")
+	_, err = file.Write(content)
 	keepOwner(file, path)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err

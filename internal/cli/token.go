@@ -29,7 +29,7 @@ func newTokenCommand() *cobra.Command {
 	host := flags.String("host", "", "with --node, only for nodes whose id has this `HOST` (default any)")
 	metrics := flags.Bool("metrics", false, "sign a token that reads /metrics and nothing else")
 	lifetime := flags.String("lifetime", "", "let it expire after this `TIME`, such as 12h or 30d (default never)")
-	source := addKeyFlags(command)
+	source, hadoop := addKeyFlags(command), addHadoopTokenFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		claims := &api.Claims{Kind: api.TokenKind_TOKEN_KIND_USER, Subject: *user, Admin: *admin}
 		switch {
@@ -37,6 +37,8 @@ func newTokenCommand() *cobra.Command {
 			return errors.New("give --user NAME, with or without --admin, or give --node or --metrics")
 		case flags.Changed("host") && !*node:
 			return errors.New("--host goes only with --node")
+		case (flags.Changed("conf") || flags.Changed("hadoop")) && hadoop.file == "":
+			return errors.New("--hadoop needs a file, and --conf goes only with it")
 		case *node:
 			if claims.Kind = api.TokenKind_TOKEN_KIND_NODE; flags.Changed("host") {
 				claims.Subject, err = auth.ParseHost(*host)
@@ -62,9 +64,13 @@ func newTokenCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return write(command, keys.Newest().Issue(claims, time.Now())+"\n")
+		token := keys.Newest().Issue(claims, time.Now())
+		if hadoop.file != "" {
+			return hadoop.write(command, token)
+		}
+		return write(command, token+"\n")
 	}
-	command.AddCommand(newTokenShowCommand(), newTokenRevokeCommand(), newTokenRevokedCommand())
+	command.AddCommand(newTokenShowCommand(), newTokenConvertCommand(), newTokenRevokeCommand(), newTokenRevokedCommand())
 	return command
 }
 
@@ -87,7 +93,7 @@ func newTokenShowCommand() *cobra.Command {
 }
 
 func inspectToken(path string) (id string, claims *api.Claims, err error) {
-	token, err := auth.ReadToken(path)
+	token, err := readEitherToken(path)
 	if err == nil {
 		claims, err = auth.ClaimsOf(token)
 	}

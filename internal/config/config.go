@@ -44,6 +44,7 @@ type Loaded struct {
 	Manager Manager
 	Node    Node
 	Files   Files
+	Hadoop  Hadoop
 	// Warnings are about settings that probably do not do what was meant.
 	Warnings []Problem
 	// Ignored are the settings that have no effect in clew.
@@ -122,7 +123,7 @@ func LoadFS(files fs.FS) (*Loaded, error) {
 	}
 	r.readCluster(kind)
 	r.nodeListSettings() // For LoadNodeLists. They are checked here, and do not count as ignored.
-	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode(), Files: r.readFiles()}
+	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode(), Files: r.readFiles(), Hadoop: r.readHadoop()}
 	if r.failed() {
 		return nil, r.errors
 	}

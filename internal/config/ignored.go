@@ -20,8 +20,8 @@ var ignoredKeys = []struct {
 	{[]string{"remote-app-log-dir"}, "logs are kept in the manager's --store"},
 	{[]string{"log-aggregation"}, "a node sends all the logs of each container once it has ended"},
 	{[]string{"localizer.cache.cleanup"}, "a node trims its cache whenever that is too large"},
-	{[]string{rm + "address", rm + "scheduler.address", rm + "resource-tracker.address", rm + "admin.address", nm + "localizer.address"},
-		"clew opens no Hadoop RPC port; the web address serves everything"},
+	{[]string{rm + "resource-tracker.address", nm + "localizer.address"}, "nodes call the manager's web address, and fetch files themselves"},
+	{[]string{rm + "address", rm + "scheduler.address", rm + "admin.address"}, "under high availability, and only then, the key ends in a manager's id"},
 	{[]string{nm + "webapp."}, "a node has one port, " + nm + "address"},
 	{[]string{"recovery.", rm + "store.class", "state-store", rm + "zk-", "automatic-failover"}, "clew always recovers from its log"},
 	{[]string{nm + "local-dirs", nm + "log-dirs"}, "a node keeps its files under --data"},
@@ -35,7 +35,7 @@ var ignoredKeys = []struct {
 	{[]string{"underutilized-preemption"}, "clew preempts for a queue's guarantee, whatever its priority"},
 	{[]string{"intra-queue-preemption"}, "clew does not preempt within a Capacity queue"},
 	{[]string{rm + "max-completed-applications", "yarn.timeline-service."}, "clew keeps all history, from its log"},
-	{[]string{"yarn.app.mapreduce.", "yarn.application.classpath", "yarn.client."}, "this is for clients and masters, which read it themselves"},
+	{[]string{"yarn.app.mapreduce.", "yarn.application.classpath", "yarn.client.", rm + "connect."}, "this is for clients and masters, which read it themselves"},
 	{[]string{"hadoop.proxyuser."}, "a proxy user has only .users, .groups and .hosts"},
 }
 

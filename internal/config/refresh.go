@@ -88,6 +88,7 @@ func diffSettings(before, after map[string]string) []string {
 // startKeys are the beginnings of the keys that a daemon reads only when it starts.
 var startKeys = []string{
 	rm + "hostname", rm + "webapp.", rm + "bind-host", rm + "ha.", "yarn.http.policy",
+	rm + "address", rm + "scheduler.address", rm + "admin.address",
 	nm + "hostname", nm + "address", nm + "bind-host", nm + "resource.", nm + "resource-type.", nm + "node-labels.",
 	nm + "env-whitelist", nm + "sleep-delay-before-sigkill.ms", nm + "log.", "clew.container.", "net.topology.",
 }

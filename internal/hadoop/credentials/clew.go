@@ -69,8 +69,12 @@ func mask(password, signature []byte) []byte {
 	return pad[:]
 }
 
-// Unwrap returns the token that Wrap was given, or "". It checks nothing.
-func Unwrap(t Token) string {
+// Unwrap returns the token that Wrap was given, as signed by one of the keys or else by the first that
+// signed it. The caller must verify it. What Wrap did not make gives "".
+func Unwrap(t Token, keys ...auth.Key) string {
+	if token, ok := Redeem(t.Identifier, keys, func(password []byte) bool { return subtle.ConstantTimeCompare(password, t.Password) == 1 }); ok {
+		return token
+	}
 	var own yarnpb.Identifier
 	if proto.Unmarshal(t.Identifier, &own) != nil || own.Claims == nil {
 		return ""

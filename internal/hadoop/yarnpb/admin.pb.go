@@ -383,6 +383,339 @@ func (x *ServiceStatusResponse) GetNotReady() string {
 	return ""
 }
 
+type NodeResourcesRequest struct {
+	state         protoimpl.MessageState        `protogen:"open.v1"`
+	Entries       []*NodeResourcesRequest_Entry `protobuf:"bytes,1,rep,name=entries" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeResourcesRequest) Reset() {
+	*x = NodeResourcesRequest{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeResourcesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeResourcesRequest) ProtoMessage() {}
+
+func (x *NodeResourcesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeResourcesRequest.ProtoReflect.Descriptor instead.
+func (*NodeResourcesRequest) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NodeResourcesRequest) GetEntries() []*NodeResourcesRequest_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type AddLabelsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Labels        []*Label               `protobuf:"bytes,2,rep,name=labels" json:"labels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddLabelsRequest) Reset() {
+	*x = AddLabelsRequest{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddLabelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddLabelsRequest) ProtoMessage() {}
+
+func (x *AddLabelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddLabelsRequest.ProtoReflect.Descriptor instead.
+func (*AddLabelsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AddLabelsRequest) GetLabels() []*Label {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type RemoveLabelsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Names         []string               `protobuf:"bytes,1,rep,name=names" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveLabelsRequest) Reset() {
+	*x = RemoveLabelsRequest{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveLabelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveLabelsRequest) ProtoMessage() {}
+
+func (x *RemoveLabelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveLabelsRequest.ProtoReflect.Descriptor instead.
+func (*RemoveLabelsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RemoveLabelsRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type ReplaceLabelsRequest struct {
+	state              protoimpl.MessageState        `protogen:"open.v1"`
+	Entries            []*ReplaceLabelsRequest_Entry `protobuf:"bytes,1,rep,name=entries" json:"entries,omitempty"`
+	FailOnUnknownNodes *bool                         `protobuf:"varint,2,opt,name=fail_on_unknown_nodes,json=failOnUnknownNodes" json:"fail_on_unknown_nodes,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *ReplaceLabelsRequest) Reset() {
+	*x = ReplaceLabelsRequest{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplaceLabelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplaceLabelsRequest) ProtoMessage() {}
+
+func (x *ReplaceLabelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplaceLabelsRequest.ProtoReflect.Descriptor instead.
+func (*ReplaceLabelsRequest) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReplaceLabelsRequest) GetEntries() []*ReplaceLabelsRequest_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ReplaceLabelsRequest) GetFailOnUnknownNodes() bool {
+	if x != nil && x.FailOnUnknownNodes != nil {
+		return *x.FailOnUnknownNodes
+	}
+	return false
+}
+
+type NodeResourcesRequest_Option struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Resource      *Resource              `protobuf:"bytes,1,opt,name=resource" json:"resource,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeResourcesRequest_Option) Reset() {
+	*x = NodeResourcesRequest_Option{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeResourcesRequest_Option) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeResourcesRequest_Option) ProtoMessage() {}
+
+func (x *NodeResourcesRequest_Option) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeResourcesRequest_Option.ProtoReflect.Descriptor instead.
+func (*NodeResourcesRequest_Option) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *NodeResourcesRequest_Option) GetResource() *Resource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+type NodeResourcesRequest_Entry struct {
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	Id            *NodeID                      `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Option        *NodeResourcesRequest_Option `protobuf:"bytes,2,opt,name=option" json:"option,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeResourcesRequest_Entry) Reset() {
+	*x = NodeResourcesRequest_Entry{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeResourcesRequest_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeResourcesRequest_Entry) ProtoMessage() {}
+
+func (x *NodeResourcesRequest_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeResourcesRequest_Entry.ProtoReflect.Descriptor instead.
+func (*NodeResourcesRequest_Entry) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{5, 1}
+}
+
+func (x *NodeResourcesRequest_Entry) GetId() *NodeID {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *NodeResourcesRequest_Entry) GetOption() *NodeResourcesRequest_Option {
+	if x != nil {
+		return x.Option
+	}
+	return nil
+}
+
+type ReplaceLabelsRequest_Entry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Port 0 means all the nodes of the host.
+	Id            *NodeID  `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Names         []string `protobuf:"bytes,2,rep,name=names" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplaceLabelsRequest_Entry) Reset() {
+	*x = ReplaceLabelsRequest_Entry{}
+	mi := &file_clew_hadoop_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplaceLabelsRequest_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplaceLabelsRequest_Entry) ProtoMessage() {}
+
+func (x *ReplaceLabelsRequest_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_hadoop_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplaceLabelsRequest_Entry.ProtoReflect.Descriptor instead.
+func (*ReplaceLabelsRequest_Entry) Descriptor() ([]byte, []int) {
+	return file_clew_hadoop_admin_proto_rawDescGZIP(), []int{8, 0}
+}
+
+func (x *ReplaceLabelsRequest_Entry) GetId() *NodeID {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *ReplaceLabelsRequest_Entry) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 var File_clew_hadoop_admin_proto protoreflect.FileDescriptor
 
 const file_clew_hadoop_admin_proto_rawDesc = "" +
@@ -400,7 +733,24 @@ const file_clew_hadoop_admin_proto_rawDesc = "" +
 	"\x15ServiceStatusResponse\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.clew.hadoop.ServiceStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1b\n" +
-	"\tnot_ready\x18\x03 \x01(\tR\bnotReady*]\n" +
+	"\tnot_ready\x18\x03 \x01(\tR\bnotReady\"\x86\x02\n" +
+	"\x14NodeResourcesRequest\x12A\n" +
+	"\aentries\x18\x01 \x03(\v2'.clew.hadoop.NodeResourcesRequest.EntryR\aentries\x1a;\n" +
+	"\x06Option\x121\n" +
+	"\bresource\x18\x01 \x01(\v2\x15.clew.hadoop.ResourceR\bresource\x1an\n" +
+	"\x05Entry\x12#\n" +
+	"\x02id\x18\x01 \x01(\v2\x13.clew.hadoop.NodeIDR\x02id\x12@\n" +
+	"\x06option\x18\x02 \x01(\v2(.clew.hadoop.NodeResourcesRequest.OptionR\x06option\">\n" +
+	"\x10AddLabelsRequest\x12*\n" +
+	"\x06labels\x18\x02 \x03(\v2\x12.clew.hadoop.LabelR\x06labels\"+\n" +
+	"\x13RemoveLabelsRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xd0\x01\n" +
+	"\x14ReplaceLabelsRequest\x12A\n" +
+	"\aentries\x18\x01 \x03(\v2'.clew.hadoop.ReplaceLabelsRequest.EntryR\aentries\x121\n" +
+	"\x15fail_on_unknown_nodes\x18\x02 \x01(\bR\x12failOnUnknownNodes\x1aB\n" +
+	"\x05Entry\x12#\n" +
+	"\x02id\x18\x01 \x01(\v2\x13.clew.hadoop.NodeIDR\x02id\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names*]\n" +
 	"\fDecommission\x12\x17\n" +
 	"\x13DECOMMISSION_NORMAL\x10\x01\x12\x19\n" +
 	"\x15DECOMMISSION_GRACEFUL\x10\x02\x12\x19\n" +
@@ -423,26 +773,42 @@ func file_clew_hadoop_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_hadoop_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clew_hadoop_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_clew_hadoop_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_clew_hadoop_admin_proto_goTypes = []any{
-	(Decommission)(0),             // 0: clew.hadoop.Decommission
-	(ServiceState)(0),             // 1: clew.hadoop.ServiceState
-	(*RefreshNodesRequest)(nil),   // 2: clew.hadoop.RefreshNodesRequest
-	(*NodeIDsResponse)(nil),       // 3: clew.hadoop.NodeIDsResponse
-	(*GroupsRequest)(nil),         // 4: clew.hadoop.GroupsRequest
-	(*GroupsResponse)(nil),        // 5: clew.hadoop.GroupsResponse
-	(*ServiceStatusResponse)(nil), // 6: clew.hadoop.ServiceStatusResponse
-	(*NodeID)(nil),                // 7: clew.hadoop.NodeID
+	(Decommission)(0),                   // 0: clew.hadoop.Decommission
+	(ServiceState)(0),                   // 1: clew.hadoop.ServiceState
+	(*RefreshNodesRequest)(nil),         // 2: clew.hadoop.RefreshNodesRequest
+	(*NodeIDsResponse)(nil),             // 3: clew.hadoop.NodeIDsResponse
+	(*GroupsRequest)(nil),               // 4: clew.hadoop.GroupsRequest
+	(*GroupsResponse)(nil),              // 5: clew.hadoop.GroupsResponse
+	(*ServiceStatusResponse)(nil),       // 6: clew.hadoop.ServiceStatusResponse
+	(*NodeResourcesRequest)(nil),        // 7: clew.hadoop.NodeResourcesRequest
+	(*AddLabelsRequest)(nil),            // 8: clew.hadoop.AddLabelsRequest
+	(*RemoveLabelsRequest)(nil),         // 9: clew.hadoop.RemoveLabelsRequest
+	(*ReplaceLabelsRequest)(nil),        // 10: clew.hadoop.ReplaceLabelsRequest
+	(*NodeResourcesRequest_Option)(nil), // 11: clew.hadoop.NodeResourcesRequest.Option
+	(*NodeResourcesRequest_Entry)(nil),  // 12: clew.hadoop.NodeResourcesRequest.Entry
+	(*ReplaceLabelsRequest_Entry)(nil),  // 13: clew.hadoop.ReplaceLabelsRequest.Entry
+	(*NodeID)(nil),                      // 14: clew.hadoop.NodeID
+	(*Label)(nil),                       // 15: clew.hadoop.Label
+	(*Resource)(nil),                    // 16: clew.hadoop.Resource
 }
 var file_clew_hadoop_admin_proto_depIdxs = []int32{
-	0, // 0: clew.hadoop.RefreshNodesRequest.kind:type_name -> clew.hadoop.Decommission
-	7, // 1: clew.hadoop.NodeIDsResponse.ids:type_name -> clew.hadoop.NodeID
-	1, // 2: clew.hadoop.ServiceStatusResponse.state:type_name -> clew.hadoop.ServiceState
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: clew.hadoop.RefreshNodesRequest.kind:type_name -> clew.hadoop.Decommission
+	14, // 1: clew.hadoop.NodeIDsResponse.ids:type_name -> clew.hadoop.NodeID
+	1,  // 2: clew.hadoop.ServiceStatusResponse.state:type_name -> clew.hadoop.ServiceState
+	12, // 3: clew.hadoop.NodeResourcesRequest.entries:type_name -> clew.hadoop.NodeResourcesRequest.Entry
+	15, // 4: clew.hadoop.AddLabelsRequest.labels:type_name -> clew.hadoop.Label
+	13, // 5: clew.hadoop.ReplaceLabelsRequest.entries:type_name -> clew.hadoop.ReplaceLabelsRequest.Entry
+	16, // 6: clew.hadoop.NodeResourcesRequest.Option.resource:type_name -> clew.hadoop.Resource
+	14, // 7: clew.hadoop.NodeResourcesRequest.Entry.id:type_name -> clew.hadoop.NodeID
+	11, // 8: clew.hadoop.NodeResourcesRequest.Entry.option:type_name -> clew.hadoop.NodeResourcesRequest.Option
+	14, // 9: clew.hadoop.ReplaceLabelsRequest.Entry.id:type_name -> clew.hadoop.NodeID
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_clew_hadoop_admin_proto_init() }
@@ -457,7 +823,7 @@ func file_clew_hadoop_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_hadoop_admin_proto_rawDesc), len(file_clew_hadoop_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1270,24 +1270,27 @@ func (x *ContainerReport) GetNodeUrl() string {
 }
 
 type QueueStatistics struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	Submitted       *int64                 `protobuf:"varint,1,opt,name=submitted" json:"submitted,omitempty"`
-	Running         *int64                 `protobuf:"varint,2,opt,name=running" json:"running,omitempty"`
-	Waiting         *int64                 `protobuf:"varint,3,opt,name=waiting" json:"waiting,omitempty"`
-	Completed       *int64                 `protobuf:"varint,4,opt,name=completed" json:"completed,omitempty"`
-	Killed          *int64                 `protobuf:"varint,5,opt,name=killed" json:"killed,omitempty"`
-	Failed          *int64                 `protobuf:"varint,6,opt,name=failed" json:"failed,omitempty"`
-	Users           *int64                 `protobuf:"varint,7,opt,name=users" json:"users,omitempty"`
-	AvailableMb     *int64                 `protobuf:"varint,8,opt,name=available_mb,json=availableMb" json:"available_mb,omitempty"`
-	AllocatedMb     *int64                 `protobuf:"varint,9,opt,name=allocated_mb,json=allocatedMb" json:"allocated_mb,omitempty"`
-	PendingMb       *int64                 `protobuf:"varint,10,opt,name=pending_mb,json=pendingMb" json:"pending_mb,omitempty"`
-	ReservedMb      *int64                 `protobuf:"varint,11,opt,name=reserved_mb,json=reservedMb" json:"reserved_mb,omitempty"`
-	AvailableVcores *int64                 `protobuf:"varint,12,opt,name=available_vcores,json=availableVcores" json:"available_vcores,omitempty"`
-	AllocatedVcores *int64                 `protobuf:"varint,13,opt,name=allocated_vcores,json=allocatedVcores" json:"allocated_vcores,omitempty"`
-	PendingVcores   *int64                 `protobuf:"varint,14,opt,name=pending_vcores,json=pendingVcores" json:"pending_vcores,omitempty"`
-	ReservedVcores  *int64                 `protobuf:"varint,15,opt,name=reserved_vcores,json=reservedVcores" json:"reserved_vcores,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Submitted          *int64                 `protobuf:"varint,1,opt,name=submitted" json:"submitted,omitempty"`
+	Running            *int64                 `protobuf:"varint,2,opt,name=running" json:"running,omitempty"`
+	Waiting            *int64                 `protobuf:"varint,3,opt,name=waiting" json:"waiting,omitempty"`
+	Completed          *int64                 `protobuf:"varint,4,opt,name=completed" json:"completed,omitempty"`
+	Killed             *int64                 `protobuf:"varint,5,opt,name=killed" json:"killed,omitempty"`
+	Failed             *int64                 `protobuf:"varint,6,opt,name=failed" json:"failed,omitempty"`
+	Users              *int64                 `protobuf:"varint,7,opt,name=users" json:"users,omitempty"`
+	AvailableMb        *int64                 `protobuf:"varint,8,opt,name=available_mb,json=availableMb" json:"available_mb,omitempty"`
+	AllocatedMb        *int64                 `protobuf:"varint,9,opt,name=allocated_mb,json=allocatedMb" json:"allocated_mb,omitempty"`
+	PendingMb          *int64                 `protobuf:"varint,10,opt,name=pending_mb,json=pendingMb" json:"pending_mb,omitempty"`
+	ReservedMb         *int64                 `protobuf:"varint,11,opt,name=reserved_mb,json=reservedMb" json:"reserved_mb,omitempty"`
+	AvailableVcores    *int64                 `protobuf:"varint,12,opt,name=available_vcores,json=availableVcores" json:"available_vcores,omitempty"`
+	AllocatedVcores    *int64                 `protobuf:"varint,13,opt,name=allocated_vcores,json=allocatedVcores" json:"allocated_vcores,omitempty"`
+	PendingVcores      *int64                 `protobuf:"varint,14,opt,name=pending_vcores,json=pendingVcores" json:"pending_vcores,omitempty"`
+	ReservedVcores     *int64                 `protobuf:"varint,15,opt,name=reserved_vcores,json=reservedVcores" json:"reserved_vcores,omitempty"`
+	Containers         *int64                 `protobuf:"varint,16,opt,name=containers" json:"containers,omitempty"`
+	PendingContainers  *int64                 `protobuf:"varint,17,opt,name=pending_containers,json=pendingContainers" json:"pending_containers,omitempty"`
+	ReservedContainers *int64                 `protobuf:"varint,18,opt,name=reserved_containers,json=reservedContainers" json:"reserved_containers,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *QueueStatistics) Reset() {
@@ -1425,6 +1428,27 @@ func (x *QueueStatistics) GetReservedVcores() int64 {
 	return 0
 }
 
+func (x *QueueStatistics) GetContainers() int64 {
+	if x != nil && x.Containers != nil {
+		return *x.Containers
+	}
+	return 0
+}
+
+func (x *QueueStatistics) GetPendingContainers() int64 {
+	if x != nil && x.PendingContainers != nil {
+		return *x.PendingContainers
+	}
+	return 0
+}
+
+func (x *QueueStatistics) GetReservedContainers() int64 {
+	if x != nil && x.ReservedContainers != nil {
+		return *x.ReservedContainers
+	}
+	return 0
+}
+
 type Queue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  *string                `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
@@ -1439,11 +1463,23 @@ type Queue struct {
 	DefaultLabel       *string          `protobuf:"bytes,9,opt,name=default_label,json=defaultLabel" json:"default_label,omitempty"`
 	Statistics         *QueueStatistics `protobuf:"bytes,10,opt,name=statistics" json:"statistics,omitempty"`
 	PreemptionDisabled *bool            `protobuf:"varint,11,opt,name=preemption_disabled,json=preemptionDisabled" json:"preemption_disabled,omitempty"`
-	Weight             *float32         `protobuf:"fixed32,14,opt,name=weight" json:"weight,omitempty"`
-	Path               *string          `protobuf:"bytes,15,opt,name=path" json:"path,omitempty"`
-	Scheduler          *string          `protobuf:"bytes,17,opt,name=scheduler" json:"scheduler,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Nothing is preempted for another application of the same queue.
+	KeepsWithin *bool    `protobuf:"varint,13,opt,name=keeps_within,json=keepsWithin" json:"keeps_within,omitempty"`
+	Weight      *float32 `protobuf:"fixed32,14,opt,name=weight" json:"weight,omitempty"`
+	Path        *string  `protobuf:"bytes,15,opt,name=path" json:"path,omitempty"`
+	MaxRunning  *int32   `protobuf:"varint,16,opt,name=max_running,json=maxRunning" json:"max_running,omitempty"`
+	Scheduler   *string  `protobuf:"bytes,17,opt,name=scheduler" json:"scheduler,omitempty"`
+	// The rest is Fair's.
+	MinimumVcores  *int32 `protobuf:"varint,18,opt,name=minimum_vcores,json=minimumVcores" json:"minimum_vcores,omitempty"`
+	MinimumMb      *int64 `protobuf:"varint,19,opt,name=minimum_mb,json=minimumMb" json:"minimum_mb,omitempty"`
+	MaximumVcores  *int32 `protobuf:"varint,20,opt,name=maximum_vcores,json=maximumVcores" json:"maximum_vcores,omitempty"`
+	MaximumMb      *int64 `protobuf:"varint,21,opt,name=maximum_mb,json=maximumMb" json:"maximum_mb,omitempty"`
+	ReservedVcores *int32 `protobuf:"varint,22,opt,name=reserved_vcores,json=reservedVcores" json:"reserved_vcores,omitempty"`
+	ReservedMb     *int64 `protobuf:"varint,23,opt,name=reserved_mb,json=reservedMb" json:"reserved_mb,omitempty"`
+	SteadyVcores   *int32 `protobuf:"varint,24,opt,name=steady_vcores,json=steadyVcores" json:"steady_vcores,omitempty"`
+	SteadyMb       *int64 `protobuf:"varint,25,opt,name=steady_mb,json=steadyMb" json:"steady_mb,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
@@ -1553,6 +1589,13 @@ func (x *Queue) GetPreemptionDisabled() bool {
 	return false
 }
 
+func (x *Queue) GetKeepsWithin() bool {
+	if x != nil && x.KeepsWithin != nil {
+		return *x.KeepsWithin
+	}
+	return false
+}
+
 func (x *Queue) GetWeight() float32 {
 	if x != nil && x.Weight != nil {
 		return *x.Weight
@@ -1567,11 +1610,74 @@ func (x *Queue) GetPath() string {
 	return ""
 }
 
+func (x *Queue) GetMaxRunning() int32 {
+	if x != nil && x.MaxRunning != nil {
+		return *x.MaxRunning
+	}
+	return 0
+}
+
 func (x *Queue) GetScheduler() string {
 	if x != nil && x.Scheduler != nil {
 		return *x.Scheduler
 	}
 	return ""
+}
+
+func (x *Queue) GetMinimumVcores() int32 {
+	if x != nil && x.MinimumVcores != nil {
+		return *x.MinimumVcores
+	}
+	return 0
+}
+
+func (x *Queue) GetMinimumMb() int64 {
+	if x != nil && x.MinimumMb != nil {
+		return *x.MinimumMb
+	}
+	return 0
+}
+
+func (x *Queue) GetMaximumVcores() int32 {
+	if x != nil && x.MaximumVcores != nil {
+		return *x.MaximumVcores
+	}
+	return 0
+}
+
+func (x *Queue) GetMaximumMb() int64 {
+	if x != nil && x.MaximumMb != nil {
+		return *x.MaximumMb
+	}
+	return 0
+}
+
+func (x *Queue) GetReservedVcores() int32 {
+	if x != nil && x.ReservedVcores != nil {
+		return *x.ReservedVcores
+	}
+	return 0
+}
+
+func (x *Queue) GetReservedMb() int64 {
+	if x != nil && x.ReservedMb != nil {
+		return *x.ReservedMb
+	}
+	return 0
+}
+
+func (x *Queue) GetSteadyVcores() int32 {
+	if x != nil && x.SteadyVcores != nil {
+		return *x.SteadyVcores
+	}
+	return 0
+}
+
+func (x *Queue) GetSteadyMb() int64 {
+	if x != nil && x.SteadyMb != nil {
+		return *x.SteadyMb
+	}
+	return 0
 }
 
 type NewApplicationResponse struct {
@@ -3339,7 +3445,7 @@ const file_clew_hadoop_client_proto_rawDesc = "" +
 	"exitStatus\x121\n" +
 	"\x05state\x18\n" +
 	" \x01(\x0e2\x1b.clew.hadoop.ContainerStateR\x05state\x12\x19\n" +
-	"\bnode_url\x18\v \x01(\tR\anodeUrl\"\xf3\x03\n" +
+	"\bnode_url\x18\v \x01(\tR\anodeUrl\"\xf3\x04\n" +
 	"\x0fQueueStatistics\x12\x1c\n" +
 	"\tsubmitted\x18\x01 \x01(\x03R\tsubmitted\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x03R\arunning\x12\x18\n" +
@@ -3358,7 +3464,12 @@ const file_clew_hadoop_client_proto_rawDesc = "" +
 	"\x10available_vcores\x18\f \x01(\x03R\x0favailableVcores\x12)\n" +
 	"\x10allocated_vcores\x18\r \x01(\x03R\x0fallocatedVcores\x12%\n" +
 	"\x0epending_vcores\x18\x0e \x01(\x03R\rpendingVcores\x12'\n" +
-	"\x0freserved_vcores\x18\x0f \x01(\x03R\x0ereservedVcores\"\xfc\x03\n" +
+	"\x0freserved_vcores\x18\x0f \x01(\x03R\x0ereservedVcores\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x10 \x01(\x03R\n" +
+	"containers\x12-\n" +
+	"\x12pending_containers\x18\x11 \x01(\x03R\x11pendingContainers\x12/\n" +
+	"\x13reserved_containers\x18\x12 \x01(\x03R\x12reservedContainers\"\xd8\x06\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bcapacity\x18\x02 \x01(\x02R\bcapacity\x12\x18\n" +
@@ -3373,10 +3484,24 @@ const file_clew_hadoop_client_proto_rawDesc = "" +
 	"statistics\x18\n" +
 	" \x01(\v2\x1c.clew.hadoop.QueueStatisticsR\n" +
 	"statistics\x12/\n" +
-	"\x13preemption_disabled\x18\v \x01(\bR\x12preemptionDisabled\x12\x16\n" +
+	"\x13preemption_disabled\x18\v \x01(\bR\x12preemptionDisabled\x12!\n" +
+	"\fkeeps_within\x18\r \x01(\bR\vkeepsWithin\x12\x16\n" +
 	"\x06weight\x18\x0e \x01(\x02R\x06weight\x12\x12\n" +
-	"\x04path\x18\x0f \x01(\tR\x04path\x12\x1c\n" +
-	"\tscheduler\x18\x11 \x01(\tR\tscheduler\"m\n" +
+	"\x04path\x18\x0f \x01(\tR\x04path\x12\x1f\n" +
+	"\vmax_running\x18\x10 \x01(\x05R\n" +
+	"maxRunning\x12\x1c\n" +
+	"\tscheduler\x18\x11 \x01(\tR\tscheduler\x12%\n" +
+	"\x0eminimum_vcores\x18\x12 \x01(\x05R\rminimumVcores\x12\x1d\n" +
+	"\n" +
+	"minimum_mb\x18\x13 \x01(\x03R\tminimumMb\x12%\n" +
+	"\x0emaximum_vcores\x18\x14 \x01(\x05R\rmaximumVcores\x12\x1d\n" +
+	"\n" +
+	"maximum_mb\x18\x15 \x01(\x03R\tmaximumMb\x12'\n" +
+	"\x0freserved_vcores\x18\x16 \x01(\x05R\x0ereservedVcores\x12\x1f\n" +
+	"\vreserved_mb\x18\x17 \x01(\x03R\n" +
+	"reservedMb\x12#\n" +
+	"\rsteady_vcores\x18\x18 \x01(\x05R\fsteadyVcores\x12\x1b\n" +
+	"\tsteady_mb\x18\x19 \x01(\x03R\bsteadyMb\"m\n" +
 	"\x16NewApplicationResponse\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.clew.hadoop.AppIDR\x02id\x12/\n" +
 	"\amaximum\x18\x02 \x01(\v2\x15.clew.hadoop.ResourceR\amaximum\"H\n" +

@@ -192,6 +192,7 @@ func (x *RegisterRequest) GetTrackingUrl() string {
 type RegisterResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Maximum       *Resource              `protobuf:"bytes,1,opt,name=maximum" json:"maximum,omitempty"`
+	Acls          []*Acl                 `protobuf:"bytes,3,rep,name=acls" json:"acls,omitempty"`
 	Inherited     []*Container           `protobuf:"bytes,4,rep,name=inherited" json:"inherited,omitempty"`
 	Queue         *string                `protobuf:"bytes,5,opt,name=queue" json:"queue,omitempty"`
 	NodeTokens    []*NodeToken           `protobuf:"bytes,6,rep,name=node_tokens,json=nodeTokens" json:"node_tokens,omitempty"`
@@ -234,6 +235,13 @@ func (*RegisterResponse) Descriptor() ([]byte, []int) {
 func (x *RegisterResponse) GetMaximum() *Resource {
 	if x != nil {
 		return x.Maximum
+	}
+	return nil
+}
+
+func (x *RegisterResponse) GetAcls() []*Acl {
+	if x != nil {
+		return x.Acls
 	}
 	return nil
 }
@@ -358,6 +366,7 @@ type AllocateRequest struct {
 	Progress          *float32                   `protobuf:"fixed32,5,opt,name=progress" json:"progress,omitempty"`
 	Resizes           []*Resize                  `protobuf:"bytes,7,rep,name=resizes" json:"resizes,omitempty"`
 	PlacementRequests [][]byte                   `protobuf:"bytes,10,rep,name=placement_requests,json=placementRequests" json:"placement_requests,omitempty"`
+	TrackingUrl       *string                    `protobuf:"bytes,11,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -439,6 +448,13 @@ func (x *AllocateRequest) GetPlacementRequests() [][]byte {
 		return x.PlacementRequests
 	}
 	return nil
+}
+
+func (x *AllocateRequest) GetTrackingUrl() string {
+	if x != nil && x.TrackingUrl != nil {
+		return *x.TrackingUrl
+	}
+	return ""
 }
 
 type Preemption struct {
@@ -864,9 +880,10 @@ const file_clew_hadoop_master_proto_rawDesc = "" +
 	"\x0fRegisterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xb1\x02\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xd7\x02\n" +
 	"\x10RegisterResponse\x12/\n" +
-	"\amaximum\x18\x01 \x01(\v2\x15.clew.hadoop.ResourceR\amaximum\x124\n" +
+	"\amaximum\x18\x01 \x01(\v2\x15.clew.hadoop.ResourceR\amaximum\x12$\n" +
+	"\x04acls\x18\x03 \x03(\v2\x10.clew.hadoop.AclR\x04acls\x124\n" +
 	"\tinherited\x18\x04 \x03(\v2\x16.clew.hadoop.ContainerR\tinherited\x12\x14\n" +
 	"\x05queue\x18\x05 \x01(\tR\x05queue\x127\n" +
 	"\vnode_tokens\x18\x06 \x03(\v2\x16.clew.hadoop.NodeTokenR\n" +
@@ -878,7 +895,7 @@ const file_clew_hadoop_master_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\v2\x18.clew.hadoop.ContainerIDR\x02id\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\x05R\x04kind\x121\n" +
 	"\bresource\x18\x04 \x01(\v2\x15.clew.hadoop.ResourceR\bresource\x12%\n" +
-	"\x0eexecution_type\x18\x05 \x01(\x05R\rexecutionType\"\x83\x03\n" +
+	"\x0eexecution_type\x18\x05 \x01(\x05R\rexecutionType\"\xa6\x03\n" +
 	"\x0fAllocateRequest\x12$\n" +
 	"\x04asks\x18\x01 \x03(\v2\x10.clew.hadoop.AskR\x04asks\x122\n" +
 	"\arelease\x18\x02 \x03(\v2\x18.clew.hadoop.ContainerIDR\arelease\x12D\n" +
@@ -888,7 +905,8 @@ const file_clew_hadoop_master_proto_rawDesc = "" +
 	"\bprogress\x18\x05 \x01(\x02R\bprogress\x12-\n" +
 	"\aresizes\x18\a \x03(\v2\x13.clew.hadoop.ResizeR\aresizes\x12-\n" +
 	"\x12placement_requests\x18\n" +
-	" \x03(\fR\x11placementRequests\x1a5\n" +
+	" \x03(\fR\x11placementRequests\x12!\n" +
+	"\ftracking_url\x18\v \x01(\tR\vtrackingUrl\x1a5\n" +
 	"\tBlacklist\x12\x10\n" +
 	"\x03add\x18\x01 \x03(\tR\x03add\x12\x16\n" +
 	"\x06remove\x18\x02 \x03(\tR\x06remove\"\xbc\x01\n" +
@@ -956,47 +974,49 @@ var file_clew_hadoop_master_proto_goTypes = []any{
 	(*NodeID)(nil),                         // 13: clew.hadoop.NodeID
 	(*Token)(nil),                          // 14: clew.hadoop.Token
 	(*Resource)(nil),                       // 15: clew.hadoop.Resource
-	(*Container)(nil),                      // 16: clew.hadoop.Container
-	(*ResourceType)(nil),                   // 17: clew.hadoop.ResourceType
-	(*ContainerID)(nil),                    // 18: clew.hadoop.ContainerID
-	(*Ask)(nil),                            // 19: clew.hadoop.Ask
-	(*ContainerStatus)(nil),                // 20: clew.hadoop.ContainerStatus
-	(*Node)(nil),                           // 21: clew.hadoop.Node
-	(*Priority)(nil),                       // 22: clew.hadoop.Priority
-	(FinalStatus)(0),                       // 23: clew.hadoop.FinalStatus
+	(*Acl)(nil),                            // 16: clew.hadoop.Acl
+	(*Container)(nil),                      // 17: clew.hadoop.Container
+	(*ResourceType)(nil),                   // 18: clew.hadoop.ResourceType
+	(*ContainerID)(nil),                    // 19: clew.hadoop.ContainerID
+	(*Ask)(nil),                            // 20: clew.hadoop.Ask
+	(*ContainerStatus)(nil),                // 21: clew.hadoop.ContainerStatus
+	(*Node)(nil),                           // 22: clew.hadoop.Node
+	(*Priority)(nil),                       // 23: clew.hadoop.Priority
+	(FinalStatus)(0),                       // 24: clew.hadoop.FinalStatus
 }
 var file_clew_hadoop_master_proto_depIdxs = []int32{
 	13, // 0: clew.hadoop.NodeToken.node:type_name -> clew.hadoop.NodeID
 	14, // 1: clew.hadoop.NodeToken.token:type_name -> clew.hadoop.Token
 	15, // 2: clew.hadoop.RegisterResponse.maximum:type_name -> clew.hadoop.Resource
-	16, // 3: clew.hadoop.RegisterResponse.inherited:type_name -> clew.hadoop.Container
-	1,  // 4: clew.hadoop.RegisterResponse.node_tokens:type_name -> clew.hadoop.NodeToken
-	0,  // 5: clew.hadoop.RegisterResponse.counted:type_name -> clew.hadoop.CountedResource
-	17, // 6: clew.hadoop.RegisterResponse.types:type_name -> clew.hadoop.ResourceType
-	18, // 7: clew.hadoop.Resize.id:type_name -> clew.hadoop.ContainerID
-	15, // 8: clew.hadoop.Resize.resource:type_name -> clew.hadoop.Resource
-	19, // 9: clew.hadoop.AllocateRequest.asks:type_name -> clew.hadoop.Ask
-	18, // 10: clew.hadoop.AllocateRequest.release:type_name -> clew.hadoop.ContainerID
-	9,  // 11: clew.hadoop.AllocateRequest.blacklist:type_name -> clew.hadoop.AllocateRequest.Blacklist
-	4,  // 12: clew.hadoop.AllocateRequest.resizes:type_name -> clew.hadoop.Resize
-	11, // 13: clew.hadoop.Preemption.strict:type_name -> clew.hadoop.Preemption.Strict
-	16, // 14: clew.hadoop.AllocateResponse.granted:type_name -> clew.hadoop.Container
-	20, // 15: clew.hadoop.AllocateResponse.ended:type_name -> clew.hadoop.ContainerStatus
-	15, // 16: clew.hadoop.AllocateResponse.headroom:type_name -> clew.hadoop.Resource
-	21, // 17: clew.hadoop.AllocateResponse.changed_nodes:type_name -> clew.hadoop.Node
-	6,  // 18: clew.hadoop.AllocateResponse.preemption:type_name -> clew.hadoop.Preemption
-	1,  // 19: clew.hadoop.AllocateResponse.node_tokens:type_name -> clew.hadoop.NodeToken
-	22, // 20: clew.hadoop.AllocateResponse.priority:type_name -> clew.hadoop.Priority
-	12, // 21: clew.hadoop.AllocateResponse.refused_resizes:type_name -> clew.hadoop.AllocateResponse.RefusedResize
-	23, // 22: clew.hadoop.FinishRequest.final_status:type_name -> clew.hadoop.FinalStatus
-	18, // 23: clew.hadoop.Preemption.Victim.id:type_name -> clew.hadoop.ContainerID
-	10, // 24: clew.hadoop.Preemption.Strict.victims:type_name -> clew.hadoop.Preemption.Victim
-	4,  // 25: clew.hadoop.AllocateResponse.RefusedResize.resize:type_name -> clew.hadoop.Resize
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	16, // 3: clew.hadoop.RegisterResponse.acls:type_name -> clew.hadoop.Acl
+	17, // 4: clew.hadoop.RegisterResponse.inherited:type_name -> clew.hadoop.Container
+	1,  // 5: clew.hadoop.RegisterResponse.node_tokens:type_name -> clew.hadoop.NodeToken
+	0,  // 6: clew.hadoop.RegisterResponse.counted:type_name -> clew.hadoop.CountedResource
+	18, // 7: clew.hadoop.RegisterResponse.types:type_name -> clew.hadoop.ResourceType
+	19, // 8: clew.hadoop.Resize.id:type_name -> clew.hadoop.ContainerID
+	15, // 9: clew.hadoop.Resize.resource:type_name -> clew.hadoop.Resource
+	20, // 10: clew.hadoop.AllocateRequest.asks:type_name -> clew.hadoop.Ask
+	19, // 11: clew.hadoop.AllocateRequest.release:type_name -> clew.hadoop.ContainerID
+	9,  // 12: clew.hadoop.AllocateRequest.blacklist:type_name -> clew.hadoop.AllocateRequest.Blacklist
+	4,  // 13: clew.hadoop.AllocateRequest.resizes:type_name -> clew.hadoop.Resize
+	11, // 14: clew.hadoop.Preemption.strict:type_name -> clew.hadoop.Preemption.Strict
+	17, // 15: clew.hadoop.AllocateResponse.granted:type_name -> clew.hadoop.Container
+	21, // 16: clew.hadoop.AllocateResponse.ended:type_name -> clew.hadoop.ContainerStatus
+	15, // 17: clew.hadoop.AllocateResponse.headroom:type_name -> clew.hadoop.Resource
+	22, // 18: clew.hadoop.AllocateResponse.changed_nodes:type_name -> clew.hadoop.Node
+	6,  // 19: clew.hadoop.AllocateResponse.preemption:type_name -> clew.hadoop.Preemption
+	1,  // 20: clew.hadoop.AllocateResponse.node_tokens:type_name -> clew.hadoop.NodeToken
+	23, // 21: clew.hadoop.AllocateResponse.priority:type_name -> clew.hadoop.Priority
+	12, // 22: clew.hadoop.AllocateResponse.refused_resizes:type_name -> clew.hadoop.AllocateResponse.RefusedResize
+	24, // 23: clew.hadoop.FinishRequest.final_status:type_name -> clew.hadoop.FinalStatus
+	19, // 24: clew.hadoop.Preemption.Victim.id:type_name -> clew.hadoop.ContainerID
+	10, // 25: clew.hadoop.Preemption.Strict.victims:type_name -> clew.hadoop.Preemption.Victim
+	4,  // 26: clew.hadoop.AllocateResponse.RefusedResize.resize:type_name -> clew.hadoop.Resize
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_clew_hadoop_master_proto_init() }
