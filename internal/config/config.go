@@ -44,6 +44,7 @@ type Loaded struct {
 	Manager Manager
 	Node    Node
 	Files   Files
+	Web     Web
 	Hadoop  Hadoop
 	// Warnings are about settings that probably do not do what was meant.
 	Warnings []Problem
@@ -124,6 +125,8 @@ func LoadFS(files fs.FS) (*Loaded, error) {
 	r.readCluster(kind)
 	r.nodeListSettings() // For LoadNodeLists. They are checked here, and do not count as ignored.
 	loaded := &Loaded{Cluster: r.cluster, Manager: r.readManager(), Node: r.readNode(), Files: r.readFiles(), Hadoop: r.readHadoop()}
+	loaded.Web = r.readWeb()
+	loaded.Node.Anonymous = loaded.Web.Anonymous
 	if r.failed() {
 		return nil, r.errors
 	}

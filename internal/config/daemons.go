@@ -49,6 +49,8 @@ type Node struct {
 
 	Shuffle Shuffle `json:"shuffle,omitzero"`
 
+	Anonymous Anonymous `json:"anonymous,omitzero"`
+
 	// EnvWhitelist names the variables that containers inherit. It is empty, and not nil, if the files allow none.
 	EnvWhitelist []string `json:"envWhitelist,omitempty"`
 	// KillGrace is the time between SIGTERM and SIGKILL.
