@@ -10,5 +10,5 @@ func managerAdapters(private bool) []adapter.OnManager {
 	if private {
 		return nil
 	}
-	return []adapter.OnManager{ipc.OnManager}
+	return []adapter.OnManager{ipc.OnManager, restRoutes}
 }

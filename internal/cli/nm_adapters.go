@@ -4,6 +4,7 @@ import (
 	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/internal/config"
 	"github.com/clew/clew/internal/hadoop/ipc"
+	"github.com/clew/clew/internal/hadoop/rest"
 	"github.com/clew/clew/internal/hadoop/shuffle"
 )
 
@@ -11,6 +12,7 @@ import (
 func nodeAdapters(files config.Node) []adapter.NodeAdapter {
 	return []adapter.NodeAdapter{
 		ipc.OnNode,
+		rest.OnNode(files.Anonymous),
 		shuffle.Options(files.Shuffle).Attach,
 	}
 }
