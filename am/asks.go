@@ -38,6 +38,11 @@ func (m *Master) Ask(asks ...*api.Ask) {
 			m.refuse([]*api.Ask{ask}, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID_ASK, "an ask cannot be sent: %v", err))
 			continue
 		}
+		if ask.GetGang() && !m.registration.GetGangs() { // An older manager would grant it piecemeal.
+			m.refuse([]*api.Ask{ask}, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID_ASK,
+				"a gang needs feature level %d; upgrade every daemon, and run `clew rmadmin -raiseFeatureLevel %[1]d`", cluster.GangLevel))
+			continue
+		}
 		kind := kindOf(ask.GetPriority(), ask.GetRequestId(), ask.GetResource())
 		if m.outbox.asks[kind] == nil {
 			m.outbox.asks[kind] = map[string]*api.Ask{}

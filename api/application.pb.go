@@ -983,7 +983,11 @@ type Ask struct {
 	// On the total: only named racks and hosts will do. On a rack: only its named hosts will.
 	Strict bool `protobuf:"varint,6,opt,name=strict,proto3" json:"strict,omitempty"`
 	// On the total.
-	Label         string `protobuf:"bytes,7,opt,name=label,proto3" json:"label,omitempty"`
+	Label string `protobuf:"bytes,7,opt,name=label,proto3" json:"label,omitempty"`
+	// On the total: all of the count is granted at once, or none of it. A gang names no places, and
+	// needs feature level 3, which RegisterMaster reports: an older manager would ignore this field.
+	// A master that loses a member gives back the others, and asks again for all.
+	Gang          bool `protobuf:"varint,8,opt,name=gang,proto3" json:"gang,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1067,6 +1071,13 @@ func (x *Ask) GetLabel() string {
 	return ""
 }
 
+func (x *Ask) GetGang() bool {
+	if x != nil {
+		return x.Gang
+	}
+	return false
+}
+
 // Demand is the sum of an attempt's asks with one key.
 type Demand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1078,7 +1089,10 @@ type Demand struct {
 	Strict   bool                     `protobuf:"varint,5,opt,name=strict,proto3" json:"strict,omitempty"`
 	Places   map[string]*Demand_Place `protobuf:"bytes,6,rep,name=places,proto3" json:"places,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Oldest first. Their counts sum to count.
-	Batches       []*Demand_Batch `protobuf:"bytes,7,rep,name=batches,proto3" json:"batches,omitempty"`
+	Batches []*Demand_Batch `protobuf:"bytes,7,rep,name=batches,proto3" json:"batches,omitempty"`
+	Gang    bool            `protobuf:"varint,8,opt,name=gang,proto3" json:"gang,omitempty"`
+	// Container.gang of its members, once the first is granted. A commit may end before the last is.
+	GrantedGang   int64 `protobuf:"varint,9,opt,name=granted_gang,json=grantedGang,proto3" json:"granted_gang,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1160,6 +1174,20 @@ func (x *Demand) GetBatches() []*Demand_Batch {
 		return x.Batches
 	}
 	return nil
+}
+
+func (x *Demand) GetGang() bool {
+	if x != nil {
+		return x.Gang
+	}
+	return false
+}
+
+func (x *Demand) GetGrantedGang() int64 {
+	if x != nil {
+		return x.GrantedGang
+	}
+	return 0
 }
 
 // Grant is a container, as its master is told of it.
@@ -1949,7 +1977,7 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"\rfirst_failure\x18\x17 \x01(\v2\x12.clew.v1.ContainerR\ffirstFailure\x12\x19\n" +
 	"\btrace_id\x18\x18 \x01(\fR\atraceId\x12$\n" +
 	"\x0eparent_span_id\x18\x19 \x01(\fR\fparentSpanId\x12:\n" +
-	"\x0fmaster_resource\x18\x1a \x01(\v2\x11.clew.v1.ResourceR\x0emasterResource\"\xc9\x01\n" +
+	"\x0fmaster_resource\x18\x1a \x01(\v2\x11.clew.v1.ResourceR\x0emasterResource\"\xdd\x01\n" +
 	"\x03Ask\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\x05R\bpriority\x12\x1d\n" +
 	"\n" +
@@ -1958,7 +1986,8 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x14\n" +
 	"\x05place\x18\x05 \x01(\tR\x05place\x12\x16\n" +
 	"\x06strict\x18\x06 \x01(\bR\x06strict\x12\x14\n" +
-	"\x05label\x18\a \x01(\tR\x05label\"\xca\x03\n" +
+	"\x05label\x18\a \x01(\tR\x05label\x12\x12\n" +
+	"\x04gang\x18\b \x01(\bR\x04gang\"\x81\x04\n" +
 	"\x06Demand\x12$\n" +
 	"\x03key\x18\x01 \x01(\v2\x12.clew.v1.DemandKeyR\x03key\x12-\n" +
 	"\bresource\x18\x02 \x01(\v2\x11.clew.v1.ResourceR\bresource\x12\x14\n" +
@@ -1966,7 +1995,9 @@ const file_clew_v1_application_proto_rawDesc = "" +
 	"\x05label\x18\x04 \x01(\tR\x05label\x12\x16\n" +
 	"\x06strict\x18\x05 \x01(\bR\x06strict\x123\n" +
 	"\x06places\x18\x06 \x03(\v2\x1b.clew.v1.Demand.PlacesEntryR\x06places\x12/\n" +
-	"\abatches\x18\a \x03(\v2\x15.clew.v1.Demand.BatchR\abatches\x1a5\n" +
+	"\abatches\x18\a \x03(\v2\x15.clew.v1.Demand.BatchR\abatches\x12\x12\n" +
+	"\x04gang\x18\b \x01(\bR\x04gang\x12!\n" +
+	"\fgranted_gang\x18\t \x01(\x03R\vgrantedGang\x1a5\n" +
 	"\x05Place\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x16\n" +
 	"\x06strict\x18\x02 \x01(\bR\x06strict\x1a8\n" +

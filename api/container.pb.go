@@ -600,7 +600,9 @@ type Container struct {
 	// The number of its node's order to launch or stop it, or 0 if none stands.
 	Order uint64 `protobuf:"varint,19,opt,name=order,proto3" json:"order,omitempty"`
 	// When its token stops being valid.
-	ExpiresMs     int64 `protobuf:"varint,20,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"`
+	ExpiresMs int64 `protobuf:"varint,20,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"`
+	// For a member of a gang, the ordinal of that gang's first member.
+	Gang          int64 `protobuf:"varint,30,opt,name=gang,proto3" json:"gang,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -775,6 +777,13 @@ func (x *Container) GetExpiresMs() int64 {
 	return 0
 }
 
+func (x *Container) GetGang() int64 {
+	if x != nil {
+		return x.Gang
+	}
+	return 0
+}
+
 var File_clew_v1_container_proto protoreflect.FileDescriptor
 
 const file_clew_v1_container_proto_rawDesc = "" +
@@ -811,7 +820,7 @@ const file_clew_v1_container_proto_rawDesc = "" +
 	"\btrace_id\x18\x05 \x01(\fR\atraceId\x12\x1b\n" +
 	"\twarned_ms\x18\x06 \x01(\x03R\bwarnedMs\x12\x1f\n" +
 	"\vdeadline_ms\x18\a \x01(\x03R\n" +
-	"deadlineMs\"\x90\x05\n" +
+	"deadlineMs\"\xa4\x05\n" +
 	"\tContainer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12-\n" +
@@ -838,7 +847,8 @@ const file_clew_v1_container_proto_rawDesc = "" +
 	"\x04exit\x18\x12 \x01(\v2\r.clew.v1.ExitR\x04exit\x12\x14\n" +
 	"\x05order\x18\x13 \x01(\x04R\x05order\x12\x1d\n" +
 	"\n" +
-	"expires_ms\x18\x14 \x01(\x03R\texpiresMs*\xc4\x01\n" +
+	"expires_ms\x18\x14 \x01(\x03R\texpiresMs\x12\x12\n" +
+	"\x04gang\x18\x1e \x01(\x03R\x04gang*\xc4\x01\n" +
 	"\x0eContainerState\x12\x1f\n" +
 	"\x1bCONTAINER_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17CONTAINER_STATE_GRANTED\x10\x01\x12\x1e\n" +

@@ -101,6 +101,8 @@ type RegisterMasterResponse struct {
 	// From the newest SaveState of any attempt.
 	SavedState    []byte `protobuf:"bytes,32,opt,name=saved_state,json=savedState,proto3" json:"saved_state,omitempty"`
 	SavedRevision uint64 `protobuf:"varint,33,opt,name=saved_revision,json=savedRevision,proto3" json:"saved_revision,omitempty"`
+	// Asks for gangs are taken. Otherwise the manager refuses them or, if it is older, takes them for plain ones.
+	Gangs         bool `protobuf:"varint,10,opt,name=gangs,proto3" json:"gangs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +219,13 @@ func (x *RegisterMasterResponse) GetSavedRevision() uint64 {
 		return x.SavedRevision
 	}
 	return 0
+}
+
+func (x *RegisterMasterResponse) GetGangs() bool {
+	if x != nil {
+		return x.Gangs
+	}
+	return false
 }
 
 type AllocateRequest struct {
@@ -783,7 +792,7 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"\x15RegisterMasterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xe1\x03\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xf7\x03\n" +
 	"\x16RegisterMasterResponse\x12\x1d\n" +
 	"\n" +
 	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x14\n" +
@@ -802,7 +811,9 @@ const file_clew_v1_master_proto_rawDesc = "" +
 	"task_token\x18\x1f \x01(\tR\ttaskToken\x12\x1f\n" +
 	"\vsaved_state\x18  \x01(\fR\n" +
 	"savedState\x12%\n" +
-	"\x0esaved_revision\x18! \x01(\x04R\rsavedRevision\"\x86\x03\n" +
+	"\x0esaved_revision\x18! \x01(\x04R\rsavedRevision\x12\x14\n" +
+	"\x05gangs\x18\n" +
+	" \x01(\bR\x05gangs\"\x86\x03\n" +
 	"\x0fAllocateRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12 \n" +

@@ -45,6 +45,8 @@ const (
 	WaitReason_WAIT_REASON_RESERVED WaitReason = 12
 	// Containers are being preempted for this ask.
 	WaitReason_WAIT_REASON_PREEMPTING WaitReason = 13
+	// The gang would not fit even if no other application ran.
+	WaitReason_WAIT_REASON_GANG_TOO_LARGE WaitReason = 14
 )
 
 // Enum value maps for WaitReason.
@@ -64,6 +66,7 @@ var (
 		11: "WAIT_REASON_LOCALITY",
 		12: "WAIT_REASON_RESERVED",
 		13: "WAIT_REASON_PREEMPTING",
+		14: "WAIT_REASON_GANG_TOO_LARGE",
 	}
 	WaitReason_value = map[string]int32{
 		"WAIT_REASON_UNSPECIFIED":             0,
@@ -80,6 +83,7 @@ var (
 		"WAIT_REASON_LOCALITY":                11,
 		"WAIT_REASON_RESERVED":                12,
 		"WAIT_REASON_PREEMPTING":              13,
+		"WAIT_REASON_GANG_TOO_LARGE":          14,
 	}
 )
 
@@ -108,6 +112,78 @@ func (x WaitReason) Number() protoreflect.EnumNumber {
 // Deprecated: Use WaitReason.Descriptor instead.
 func (WaitReason) EnumDescriptor() ([]byte, []int) {
 	return file_clew_v1_wait_proto_rawDescGZIP(), []int{0}
+}
+
+// GangWait is what a wait says of an ask that is granted all at once.
+type GangWait struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Members int32                  `protobuf:"varint,1,opt,name=members,proto3" json:"members,omitempty"`
+	// For how many of them the limit that binds, or the nodes, have room.
+	Room int32 `protobuf:"varint,2,opt,name=room,proto3" json:"room,omitempty"`
+	// With GANG_TOO_LARGE, what binds: NODES_FULL, QUEUE_AT_MAXIMUM or USER_AT_LIMIT.
+	Bound WaitReason `protobuf:"varint,3,opt,name=bound,proto3,enum=clew.v1.WaitReason" json:"bound,omitempty"`
+	// Room is kept for it as it comes free.
+	Holding       bool `protobuf:"varint,4,opt,name=holding,proto3" json:"holding,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GangWait) Reset() {
+	*x = GangWait{}
+	mi := &file_clew_v1_wait_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GangWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GangWait) ProtoMessage() {}
+
+func (x *GangWait) ProtoReflect() protoreflect.Message {
+	mi := &file_clew_v1_wait_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GangWait.ProtoReflect.Descriptor instead.
+func (*GangWait) Descriptor() ([]byte, []int) {
+	return file_clew_v1_wait_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GangWait) GetMembers() int32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
+func (x *GangWait) GetRoom() int32 {
+	if x != nil {
+		return x.Room
+	}
+	return 0
+}
+
+func (x *GangWait) GetBound() WaitReason {
+	if x != nil {
+		return x.Bound
+	}
+	return WaitReason_WAIT_REASON_UNSPECIFIED
+}
+
+func (x *GangWait) GetHolding() bool {
+	if x != nil {
+		return x.Holding
+	}
+	return false
 }
 
 // Wait is why an application's first unmet ask is not granted.
@@ -139,13 +215,15 @@ type Wait struct {
 	// Nodes that are there, and are not usable.
 	UnhealthyNodes       int32 `protobuf:"varint,20,opt,name=unhealthy_nodes,json=unhealthyNodes,proto3" json:"unhealthy_nodes,omitempty"`
 	DecommissioningNodes int32 `protobuf:"varint,21,opt,name=decommissioning_nodes,json=decommissioningNodes,proto3" json:"decommissioning_nodes,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Set for a gang. The need is then that of all its members.
+	Gang          *GangWait `protobuf:"bytes,22,opt,name=gang,proto3" json:"gang,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_clew_v1_wait_proto_msgTypes[0]
+	mi := &file_clew_v1_wait_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +235,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_wait_proto_msgTypes[0]
+	mi := &file_clew_v1_wait_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +248,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_clew_v1_wait_proto_rawDescGZIP(), []int{0}
+	return file_clew_v1_wait_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Wait) GetReason() WaitReason {
@@ -292,6 +370,13 @@ func (x *Wait) GetDecommissioningNodes() int32 {
 	return 0
 }
 
+func (x *Wait) GetGang() *GangWait {
+	if x != nil {
+		return x.Gang
+	}
+	return nil
+}
+
 type WaitPeriod struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Wait      *Wait                  `protobuf:"bytes,1,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -304,7 +389,7 @@ type WaitPeriod struct {
 
 func (x *WaitPeriod) Reset() {
 	*x = WaitPeriod{}
-	mi := &file_clew_v1_wait_proto_msgTypes[1]
+	mi := &file_clew_v1_wait_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +401,7 @@ func (x *WaitPeriod) String() string {
 func (*WaitPeriod) ProtoMessage() {}
 
 func (x *WaitPeriod) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_wait_proto_msgTypes[1]
+	mi := &file_clew_v1_wait_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +414,7 @@ func (x *WaitPeriod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitPeriod.ProtoReflect.Descriptor instead.
 func (*WaitPeriod) Descriptor() ([]byte, []int) {
-	return file_clew_v1_wait_proto_rawDescGZIP(), []int{1}
+	return file_clew_v1_wait_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *WaitPeriod) GetWait() *Wait {
@@ -366,7 +451,7 @@ type WaitTotal struct {
 
 func (x *WaitTotal) Reset() {
 	*x = WaitTotal{}
-	mi := &file_clew_v1_wait_proto_msgTypes[2]
+	mi := &file_clew_v1_wait_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +463,7 @@ func (x *WaitTotal) String() string {
 func (*WaitTotal) ProtoMessage() {}
 
 func (x *WaitTotal) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_wait_proto_msgTypes[2]
+	mi := &file_clew_v1_wait_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +476,7 @@ func (x *WaitTotal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitTotal.ProtoReflect.Descriptor instead.
 func (*WaitTotal) Descriptor() ([]byte, []int) {
-	return file_clew_v1_wait_proto_rawDescGZIP(), []int{2}
+	return file_clew_v1_wait_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WaitTotal) GetReason() WaitReason {
@@ -435,7 +520,7 @@ type QueueStatus struct {
 
 func (x *QueueStatus) Reset() {
 	*x = QueueStatus{}
-	mi := &file_clew_v1_wait_proto_msgTypes[3]
+	mi := &file_clew_v1_wait_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +532,7 @@ func (x *QueueStatus) String() string {
 func (*QueueStatus) ProtoMessage() {}
 
 func (x *QueueStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_clew_v1_wait_proto_msgTypes[3]
+	mi := &file_clew_v1_wait_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +545,7 @@ func (x *QueueStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueStatus.ProtoReflect.Descriptor instead.
 func (*QueueStatus) Descriptor() ([]byte, []int) {
-	return file_clew_v1_wait_proto_rawDescGZIP(), []int{3}
+	return file_clew_v1_wait_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *QueueStatus) GetPath() string {
@@ -530,7 +615,12 @@ var File_clew_v1_wait_proto protoreflect.FileDescriptor
 
 const file_clew_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"\x98\x04\n" +
+	"\x12clew/v1/wait.proto\x12\aclew.v1\x1a\x16clew/v1/resource.proto\"}\n" +
+	"\bGangWait\x12\x18\n" +
+	"\amembers\x18\x01 \x01(\x05R\amembers\x12\x12\n" +
+	"\x04room\x18\x02 \x01(\x05R\x04room\x12)\n" +
+	"\x05bound\x18\x03 \x01(\x0e2\x13.clew.v1.WaitReasonR\x05bound\x12\x18\n" +
+	"\aholding\x18\x04 \x01(\bR\aholding\"\xbf\x04\n" +
 	"\x04Wait\x12+\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x13.clew.v1.WaitReasonR\x06reason\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x14\n" +
@@ -549,7 +639,8 @@ const file_clew_v1_wait_proto_rawDesc = "" +
 	"\x04user\x18\x0e \x01(\tR\x04user\x12%\n" +
 	"\x0elabelled_nodes\x18\x0f \x01(\x05R\rlabelledNodes\x12'\n" +
 	"\x0funhealthy_nodes\x18\x14 \x01(\x05R\x0eunhealthyNodes\x123\n" +
-	"\x15decommissioning_nodes\x18\x15 \x01(\x05R\x14decommissioningNodes\"i\n" +
+	"\x15decommissioning_nodes\x18\x15 \x01(\x05R\x14decommissioningNodes\x12%\n" +
+	"\x04gang\x18\x16 \x01(\v2\x11.clew.v1.GangWaitR\x04gang\"i\n" +
 	"\n" +
 	"WaitPeriod\x12!\n" +
 	"\x04wait\x18\x01 \x01(\v2\r.clew.v1.WaitR\x04wait\x12\x1d\n" +
@@ -571,7 +662,7 @@ const file_clew_v1_wait_proto_rawDesc = "" +
 	"\amaximum\x18\x06 \x01(\v2\x11.clew.v1.ResourceR\amaximum\x12+\n" +
 	"\apending\x18\a \x01(\v2\x11.clew.v1.ResourceR\apending\x12\"\n" +
 	"\fapplications\x18\b \x01(\x05R\fapplications\x121\n" +
-	"\x14waiting_applications\x18\t \x01(\x05R\x13waitingApplications*\xc7\x03\n" +
+	"\x14waiting_applications\x18\t \x01(\x05R\x13waitingApplications*\xe7\x03\n" +
 	"\n" +
 	"WaitReason\x12\x1b\n" +
 	"\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -588,7 +679,8 @@ const file_clew_v1_wait_proto_rawDesc = "" +
 	"\x12\x18\n" +
 	"\x14WAIT_REASON_LOCALITY\x10\v\x12\x18\n" +
 	"\x14WAIT_REASON_RESERVED\x10\f\x12\x1a\n" +
-	"\x16WAIT_REASON_PREEMPTING\x10\rB#Z!github.com/clew/clew/apib\x06proto3"
+	"\x16WAIT_REASON_PREEMPTING\x10\r\x12\x1e\n" +
+	"\x1aWAIT_REASON_GANG_TOO_LARGE\x10\x0eB#Z!github.com/clew/clew/apib\x06proto3"
 
 var (
 	file_clew_v1_wait_proto_rawDescOnce sync.Once
@@ -603,31 +695,34 @@ func file_clew_v1_wait_proto_rawDescGZIP() []byte {
 }
 
 var file_clew_v1_wait_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clew_v1_wait_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_clew_v1_wait_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_clew_v1_wait_proto_goTypes = []any{
 	(WaitReason)(0),     // 0: clew.v1.WaitReason
-	(*Wait)(nil),        // 1: clew.v1.Wait
-	(*WaitPeriod)(nil),  // 2: clew.v1.WaitPeriod
-	(*WaitTotal)(nil),   // 3: clew.v1.WaitTotal
-	(*QueueStatus)(nil), // 4: clew.v1.QueueStatus
-	(*Resource)(nil),    // 5: clew.v1.Resource
+	(*GangWait)(nil),    // 1: clew.v1.GangWait
+	(*Wait)(nil),        // 2: clew.v1.Wait
+	(*WaitPeriod)(nil),  // 3: clew.v1.WaitPeriod
+	(*WaitTotal)(nil),   // 4: clew.v1.WaitTotal
+	(*QueueStatus)(nil), // 5: clew.v1.QueueStatus
+	(*Resource)(nil),    // 6: clew.v1.Resource
 }
 var file_clew_v1_wait_proto_depIdxs = []int32{
-	0,  // 0: clew.v1.Wait.reason:type_name -> clew.v1.WaitReason
-	5,  // 1: clew.v1.Wait.ask:type_name -> clew.v1.Resource
-	5,  // 2: clew.v1.Wait.free:type_name -> clew.v1.Resource
-	1,  // 3: clew.v1.WaitPeriod.wait:type_name -> clew.v1.Wait
-	0,  // 4: clew.v1.WaitTotal.reason:type_name -> clew.v1.WaitReason
-	1,  // 5: clew.v1.WaitTotal.last:type_name -> clew.v1.Wait
-	5,  // 6: clew.v1.QueueStatus.used:type_name -> clew.v1.Resource
-	5,  // 7: clew.v1.QueueStatus.guaranteed:type_name -> clew.v1.Resource
-	5,  // 8: clew.v1.QueueStatus.maximum:type_name -> clew.v1.Resource
-	5,  // 9: clew.v1.QueueStatus.pending:type_name -> clew.v1.Resource
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	0,  // 0: clew.v1.GangWait.bound:type_name -> clew.v1.WaitReason
+	0,  // 1: clew.v1.Wait.reason:type_name -> clew.v1.WaitReason
+	6,  // 2: clew.v1.Wait.ask:type_name -> clew.v1.Resource
+	6,  // 3: clew.v1.Wait.free:type_name -> clew.v1.Resource
+	1,  // 4: clew.v1.Wait.gang:type_name -> clew.v1.GangWait
+	2,  // 5: clew.v1.WaitPeriod.wait:type_name -> clew.v1.Wait
+	0,  // 6: clew.v1.WaitTotal.reason:type_name -> clew.v1.WaitReason
+	2,  // 7: clew.v1.WaitTotal.last:type_name -> clew.v1.Wait
+	6,  // 8: clew.v1.QueueStatus.used:type_name -> clew.v1.Resource
+	6,  // 9: clew.v1.QueueStatus.guaranteed:type_name -> clew.v1.Resource
+	6,  // 10: clew.v1.QueueStatus.maximum:type_name -> clew.v1.Resource
+	6,  // 11: clew.v1.QueueStatus.pending:type_name -> clew.v1.Resource
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_wait_proto_init() }
@@ -642,7 +737,7 @@ func file_clew_v1_wait_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_wait_proto_rawDesc), len(file_clew_v1_wait_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

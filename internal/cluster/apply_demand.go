@@ -17,6 +17,9 @@ func (s *State) changeAsk(app *App, at int64, e *api.AskChanged) error {
 		return errors.New("the application has finished")
 	}
 	ask := e.GetAsk()
+	if ask.GetGang() && !s.AllowsGangs() {
+		return fmt.Errorf("a gang needs feature level %d, and the log is at %d", GangLevel, s.Cluster.GetFeatureLevel())
+	}
 	key := &api.DemandKey{Priority: ask.GetPriority(), RequestId: ask.GetRequestId(), Requested: ask.GetResource()}
 	return s.setAsk(app, at, key, e.GetGranted(), ask)
 }
@@ -33,6 +36,9 @@ func (s *State) setAsk(app *App, at int64, keyRecord *api.DemandKey, granted *ap
 	if ask.GetCount() < 0 {
 		return fmt.Errorf("a count of %d", ask.GetCount())
 	}
+	if BreaksGang(app.Demand(key), ask) {
+		return errors.New("a gang names no places")
+	}
 	place, found := app.findDemand(key)
 	if !found {
 		app.Demands = slices.Insert(app.Demands, place, &Demand{Key: key, Record: &api.Demand{Key: keyRecord}, App: app})
@@ -43,6 +49,7 @@ func (s *State) setAsk(app *App, at int64, keyRecord *api.DemandKey, granted *ap
 	switch {
 	case ask.GetPlace() == "":
 		record.Label, record.Strict = ask.GetLabel(), ask.GetStrict()
+		record.Gang, record.GrantedGang = ask.GetGang(), 0
 		setCount(record, ask.GetCount(), at)
 	case ask.GetCount() == 0:
 		delete(record.Places, ask.GetPlace())

@@ -84,6 +84,9 @@ func (s *State) grantContainer(at int64, e *api.ContainerGranted) error {
 	record.Demand, record.Resource, record.Label = demand.Record.GetKey(), demand.Record.GetResource(), demand.Record.GetLabel()
 	record.Queue, record.Ordinal = app.Record.GetQueue(), app.Record.GetContainersGranted()
 	record.AskedMs, record.GrantedMs, record.ExpiresMs = demand.serve(node), at, at+s.Config.GetGrantExpiryMs()
+	if demand.Record.GetGang() {
+		record.Gang = demand.enrol(record.GetOrdinal())
+	}
 	container.ID, container.Record, container.Size, container.App, container.Node = id, record, demand.Size, app, node
 	s.charge(container)
 	if demand.Key.Master {

@@ -13,6 +13,7 @@ type room struct {
 	blacklist []string
 	demand    *api.Demand // Nil if the ask is gone.
 	preferred bool        // It holds out for the places that it names.
+	gang      bool        // It needs room for many, so a node that has room for one still lacks some.
 }
 
 // roomFor returns nil if a limit binds, and not a lack of room.
@@ -21,7 +22,7 @@ func roomFor(state *cluster.State, id cluster.AppID, w *api.Wait) *room {
 		return nil
 	}
 	size, _ := state.Names().Vector(w.GetAsk()) // The scheduler made it from these names.
-	r := &room{need: state.Counted(size), preferred: w.GetReason() == api.WaitReason_WAIT_REASON_LOCALITY}
+	r := &room{need: state.Counted(size), preferred: w.GetReason() == api.WaitReason_WAIT_REASON_LOCALITY, gang: w.GetGang() != nil}
 	if app := state.Apps[id]; app != nil {
 		r.blacklist = app.Session.GetBlacklist()
 		if at := slices.IndexFunc(app.Demands, func(d *cluster.Demand) bool {
@@ -59,7 +60,7 @@ func (r *room) isBlockedBy(c *cluster.Container) bool {
 	}
 	free, lacksAny := c.Node.Free(), false
 	for resource, need := range r.need {
-		if need > 0 && need > free[resource] {
+		if need > 0 && (need > free[resource] || r.gang) {
 			if lacksAny = true; c.Size[resource] > 0 {
 				return true
 			}

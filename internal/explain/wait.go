@@ -31,11 +31,15 @@ func Wait(w *api.Wait) string {
 	if w.GetMaster() {
 		subject = "The master"
 	}
+	size := cluster.Describe(w.GetAsk())
+	if gang := w.GetGang(); gang != nil {
+		subject, size = "A gang of "+count(int64(gang.GetMembers()), "container"), size+" each"
+	}
 	why, remedy := withNodesOut(w)
 	if remedy != "" {
 		why += "; " + remedy
 	}
-	return text.Line(fmt.Sprintf("%s (%s) waits because %s.", subject, cluster.Describe(w.GetAsk()), why))
+	return text.Line(fmt.Sprintf("%s (%s) waits because %s.", subject, size, why))
 }
 
 func cause(w *api.Wait) (why, remedy string) {
@@ -44,6 +48,9 @@ func cause(w *api.Wait) (why, remedy string) {
 	raise := ""
 	if w.GetSetting() != "" {
 		raise = "to change that, raise " + setting(w)
+	}
+	if why, remedy = ofGang(w, raise); why != "" {
+		return why, remedy
 	}
 	switch w.GetReason() {
 	case api.WaitReason_WAIT_REASON_NO_NODES:
@@ -110,6 +117,11 @@ func full(w *api.Wait) (why, remedy string) {
 	default: // The emptiest is so by its memory, and another may have this resource free.
 		why = fmt.Sprintf("no node%s has room for all of it at once: %s", labelled(w), figures)
 	}
+	return why, untilRoom(w)
+}
+
+// untilRoom says what would bring room on the nodes.
+func untilRoom(w *api.Wait) string {
 	if w.GetSetting() != "" {
 		change := w.GetSetting() + "=true"
 		switch key := w.GetSetting(); {
@@ -122,9 +134,9 @@ func full(w *api.Wait) (why, remedy string) {
 		case strings.HasSuffix(key, ".fairSharePreemptionTimeout"):
 			change = "setting " + setting(w)
 		}
-		return why, fmt.Sprintf("queue %s is below its share, which %s would let it take back", w.GetQueue(), change)
+		return fmt.Sprintf("queue %s is below its share, which %s would let it take back", w.GetQueue(), change)
 	}
-	return why, "it runs when containers end or a node joins"
+	return "it runs when containers end or a node joins"
 }
 
 // setting words a key. Those of Fair's allocation file come as an element, after its owner if it has one.

@@ -1,6 +1,8 @@
 package whatif
 
 import (
+	"cmp"
+
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 )
@@ -31,7 +33,7 @@ func (h *holding) stopping() {
 	reason := h.container.Record.GetStop().GetReason()
 	if cutShort(reason) {
 		h.orderedMs = h.nowMs
-	} else if h.run != nil {
+	} else if h.work != nil {
 		h.run.release = h.since(h.sinceMs)
 	}
 	if orphaned(reason) && h.work != nil {
@@ -55,11 +57,25 @@ func (h *holding) ended() {
 		h.worksEnded, h.lastEndedMs = h.worksEnded+1, h.nowMs
 	case h.work != nil:
 		h.setBack(h.work, record.GetTask())
+		h.loseGang()
 	case h.life != nil && !h.app.Finished() && h.life == h.newestLife():
 		h.loseMaster(!cutShort(reason) && reason != api.ExitReason_EXIT_REASON_EXPIRED)
 	}
 	if h.run != nil && reason == api.ExitReason_EXIT_REASON_NODE_LOST {
 		h.run.lostWith = record.GetNodeId()
+	}
+}
+
+// loseGang takes the work of the other members of a gang to be lost with this one's, however they then end.
+func (h *holding) loseGang() {
+	if h.container.Record.GetGang() == 0 {
+		return
+	}
+	for _, c := range h.app.Gang(h.container.Record.GetGang()) {
+		if fellow := h.containers[c.ID]; fellow.work != nil {
+			h.setBack(fellow.work, c.Record.GetTask())
+			fellow.work, fellow.orderedMs = nil, cmp.Or(fellow.orderedMs, h.nowMs)
+		}
 	}
 }
 

@@ -43,7 +43,7 @@ func newMaster(r *replay, id cluster.AppID) *master {
 func (m *master) adopt(app *cluster.App) {
 	for _, d := range app.Demands {
 		if record := d.Record; !d.Key.Master {
-			m.demand(kindOfDemand(record.GetKey())).ask = askOf(record.GetKey(), record.GetLabel(), record.GetStrict())
+			m.demand(kindOfDemand(record.GetKey())).ask = askOf(record.GetKey(), record.GetLabel(), record.GetStrict(), record.GetGang())
 		}
 	}
 	for _, w := range m.job.waiting {
@@ -56,7 +56,7 @@ func (m *master) adopt(app *cluster.App) {
 		switch w := m.job.running[c.ID]; {
 		case w != nil:
 			if d := m.demand(w.kind); d.ask == nil {
-				d.ask = askOf(c.Record.GetDemand(), c.Record.GetLabel(), false)
+				d.ask = askOf(c.Record.GetDemand(), c.Record.GetLabel(), false, c.Record.GetGang() != 0)
 			}
 			m.start(m.task(w), c)
 		case app.Session != nil && c.ID.Attempt == app.AttemptID():

@@ -49,6 +49,10 @@ var policies = map[string]func(t testing.TB, a int) *api.Config{
 
 // recordAtRandom keeps every time to a multiple of 100 ms, so that much happens in the same millisecond.
 func recordAtRandom(t testing.TB, policy string, seed uint64) eventlog.Store {
+	return recordWithGangs(t, policy, seed, false)
+}
+
+func recordWithGangs(t testing.TB, policy string, seed uint64, gangs bool) eventlog.Store {
 	random := rand.New(rand.NewPCG(seed, 0))
 	upTo := func(ms int64) int64 { return random.Int64N(ms/100+1) * 100 }
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
@@ -84,6 +88,9 @@ func recordAtRandom(t testing.TB, policy string, seed uint64) eventlog.Store {
 			}
 			if oneIn(4) {
 				s.host = "n1"
+			}
+			if gangs && oneIn(2) {
+				s = stage{gang: true, tasksMs: s.tasksMs[:min(len(s.tasksMs), 5)], failures: s.failures}
 			}
 			p.stages = append(p.stages, s)
 		}

@@ -2,6 +2,7 @@ package whatif
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -78,6 +79,7 @@ type stage struct {
 	spare    int32  // How many more containers it asks for than it needs, at first.
 	host     string // Where it would like to run.
 	failures int    // How many runs fail, and are repeated.
+	gang     bool   // All its tasks run at once, and all run again if one does not succeed.
 }
 
 func newRecorder(t testing.TB, clusterConfig *api.Config) *recorder {
@@ -286,7 +288,9 @@ func (m *reactiveMaster) allocateSoon() {
 				if ask.Count = int32(len(m.waiting)); s.window > 0 {
 					ask.Count = min(ask.Count, int32(max(0, s.window-len(m.running))))
 				}
-				ask.Count += m.spare
+				if ask.Count, ask.Gang = ask.Count+m.spare, s.gang; s.gang && len(m.running) > 0 {
+					ask.Count = 0
+				}
 			}
 			if request.Asks = append(request.Asks, ask); s.host != "" {
 				request.Asks = append(request.Asks, &api.Ask{Priority: ask.Priority, Resource: ask.Resource, Count: ask.Count, Place: s.host})
@@ -342,7 +346,14 @@ func (m *reactiveMaster) account(ended *api.Completion) {
 		return
 	}
 	delete(m.running, ended.GetContainerId())
-	if ended.GetExit().GetStatus() != 0 {
+	if s := m.stages[m.stage]; s.gang && (ended.GetExit().GetStatus() != 0 || len(m.waiting) > 0) {
+		if len(m.waiting) == 0 {
+			m.done, m.release = 0, append(m.release, slices.Sorted(maps.Keys(m.running))...)
+			for task := range s.tasksMs {
+				m.waiting = append(m.waiting, task)
+			}
+		}
+	} else if ended.GetExit().GetStatus() != 0 {
 		m.waiting = append(m.waiting, task)
 	} else if m.done++; m.done == len(m.stages[m.stage].tasksMs) {
 		m.nextStage()

@@ -111,7 +111,7 @@ func (m *master) sendAsks() {
 func (m *master) askFor(like *api.Ask, count int32) *api.Ask {
 	ask := &api.Ask{
 		Priority: like.GetPriority(), RequestId: like.GetRequestId(), Resource: like.GetResource(),
-		Count: count, Place: like.GetPlace(), Strict: like.GetStrict(),
+		Count: count, Place: like.GetPlace(), Strict: like.GetStrict(), Gang: like.GetGang(),
 	}
 	if like.GetLabel() != m.job.label {
 		ask.Label = like.GetLabel()
@@ -204,9 +204,28 @@ func (m *master) ended(c *cluster.Container) {
 	case t == nil:
 	case cutShort(c.Record.GetExit().GetReason()):
 		m.setBack(t)
+		m.loseGang(c)
 	default:
 		t.state, m.endsMs = over, append(m.endsMs, m.nowMs)
 		m.planStep()
+	}
+}
+
+// loseGang has the other members of a lost container's gang stop, and run again with it.
+func (m *master) loseGang(lost *cluster.Container) {
+	if lost.Record.GetGang() == 0 {
+		return
+	}
+	for _, c := range lost.App.Gang(lost.Record.GetGang()) {
+		id, h := c.ID, m.held[c.ID]
+		if h.task == nil {
+			continue
+		}
+		m.setBack(h.task)
+		if h.task = nil; !h.ordered {
+			h.ordered = true
+			m.after(*cmp.Or(h.stop, &lag{m.load.stopMs, lastTurn}), func() { m.fleet.end(id, api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER) })
+		}
 	}
 }
 
@@ -230,9 +249,14 @@ func (m *master) planRetry(t *task) {
 		}
 		d, ask := m.demand(t.kind), again.ask
 		if ask == nil {
-			ask = &api.Ask{Priority: d.ask.GetPriority(), RequestId: d.ask.GetRequestId(), Resource: d.ask.GetResource(), Label: d.ask.GetLabel()}
+			ask = &api.Ask{Priority: d.ask.GetPriority(), RequestId: d.ask.GetRequestId(), Resource: d.ask.GetResource(), Label: d.ask.GetLabel(), Gang: d.ask.GetGang()}
 		}
 		m.enqueue(t)
+		for at := 0; ask.GetGang() && at < len(m.lost); at++ { // In one ask, or a part of it would be granted.
+			if fellow := m.lost[at]; fellow.state == lost && fellow.kind == t.kind {
+				m.enqueue(fellow)
+			}
+		}
 		m.willSend(d, ask)
 	})
 }

@@ -155,8 +155,8 @@ func kindOfDemand(key *api.DemandKey) kind {
 }
 
 // askOf returns the ask that a demand stands for.
-func askOf(key *api.DemandKey, label string, strict bool) *api.Ask {
-	return &api.Ask{Priority: key.GetPriority(), RequestId: key.GetRequestId(), Resource: key.GetRequested(), Label: label, Strict: strict}
+func askOf(key *api.DemandKey, label string, strict, gang bool) *api.Ask {
+	return &api.Ask{Priority: key.GetPriority(), RequestId: key.GetRequestId(), Resource: key.GetRequested(), Label: label, Strict: strict, Gang: gang}
 }
 
 // cutShort reports whether the cluster, and not the work or its master, ended a container.

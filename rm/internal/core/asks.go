@@ -13,6 +13,8 @@ const (
 	maxDemands     = 10_000
 	maxPlaces      = 200_000
 	maxAskCount    = 1_000_000
+	// maxGang keeps the granting of a gang, which nothing interrupts, to some tens of milliseconds.
+	maxGang = 10_000
 )
 
 // askKey names what one ask replaces.
@@ -57,6 +59,10 @@ func (c *Core) checkAsks(app *cluster.App, request *api.AllocateRequest) ([]*api
 			Priority: ask.GetPriority(), RequestId: ask.GetRequestId(), Resource: c.state.Names().Proto(key.demand.Requested),
 			Count: max(0, ask.GetCount()-unheard[key]), Place: key.place, Strict: ask.GetStrict(), Label: label,
 		}
+		changed.Gang = ask.GetGang() && changed.GetCount() > 0
+		if err := c.checkGang(demand, latest[askKey{demand: key.demand}], changed); err != nil {
+			return nil, err
+		}
 		if alreadyAsked(demand, changed) {
 			continue
 		}
@@ -83,6 +89,22 @@ func (c *Core) keyOf(ask *api.Ask) (askKey, error) {
 	return askKey{demand, ask.GetPlace()}, err
 }
 
+// checkGang judges an ask by its demand, and by the total that the same call sets. Either may be nil.
+func (c *Core) checkGang(demand *cluster.Demand, total, ask *api.Ask) error {
+	switch {
+	case ask.GetGang() && !c.state.AllowsGangs():
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID_ASK,
+			"a gang needs feature level %d, and the log is at %d; once every daemon is upgraded, run `clew rmadmin -raiseFeatureLevel %[1]d`",
+			cluster.GangLevel, c.state.Cluster.GetFeatureLevel())
+	case ask.GetGang() && ask.GetCount() > maxGang:
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID_ASK, "a gang has %d members, and the limit is %d; ask for fewer and larger containers", ask.GetCount(), maxGang)
+	case cluster.BreaksGang(demand, ask), total.GetGang() && ask.GetPlace() != "" && ask.GetCount() > 0:
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID_ASK,
+			"a gang names no hosts or racks, and is not strict; choose its nodes with a label or the blacklist, and give it a request id of its own")
+	}
+	return nil
+}
+
 // unheardGrants counts the grants that crossed the master's request, against each ask that they served.
 func (c *Core) unheardGrants(app *cluster.App, acknowledged uint64) map[askKey]int32 {
 	counts := map[askKey]int32{}
@@ -107,7 +129,8 @@ func alreadyAsked(demand *cluster.Demand, ask *api.Ask) bool {
 	}
 	record := demand.Record
 	if ask.GetPlace() == "" {
-		return record.GetCount() == ask.GetCount() && record.GetStrict() == ask.GetStrict() && record.GetLabel() == ask.GetLabel()
+		return record.GetCount() == ask.GetCount() && record.GetStrict() == ask.GetStrict() && record.GetLabel() == ask.GetLabel() &&
+			record.GetGang() == ask.GetGang()
 	}
 	place := record.GetPlaces()[ask.GetPlace()]
 	return place.GetCount() == ask.GetCount() && (place == nil || place.GetStrict() == ask.GetStrict())

@@ -53,6 +53,7 @@ func (c *Core) RegisterMaster(id cluster.AttemptID, request *api.RegisterMasterR
 	}
 	queue := app.Record.GetQueue()
 	response := &api.RegisterMasterResponse{AttemptId: id.String(), Queue: queue, MaximumAllocation: c.maximumAllocation(queue)}
+	response.Gangs = c.state.AllowsGangs()
 	response.MasterKey, response.TaskToken = c.liveKeys().Newest().ForMaster(id.String()), c.taskToken(app.ID)
 	response.SavedState, response.SavedRevision = c.savedState(app), app.Saved.GetRevision()
 	if app.Record.GetSubmission().GetKeepContainers() {

@@ -221,6 +221,9 @@ func (w *world) allocate(attempt cluster.AttemptID, amount *api.Resource) {
 	if place := pick(w, []string{"", "", "n0", "/r1"}); place != "" {
 		request.Asks = append(request.Asks, &api.Ask{Resource: amount, Place: place, Count: 1})
 	}
+	if len(request.Asks) == 1 && request.Number%4 == 1 {
+		request.Asks[0].Gang, request.Asks[0].RequestId = true, 1
+	}
 	if app := w.state.Apps[attempt.App]; app != nil {
 		request.Acknowledged = uint64(w.random.IntN(int(app.Session.GetLastNotice()) + 1))
 		if container := pick(w, cluster.Sorted(app.Containers)); container != nil && w.random.IntN(4) == 0 {

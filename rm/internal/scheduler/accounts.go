@@ -39,6 +39,7 @@ type keptSums struct {
 	taken    resources // Scratch space.
 	claimed  resources // The part of reserved which preemption is freeing.
 	leaving  resources // The part of used that is being preempted.
+	held     resources // The headroom that a hold keeps for a gang.
 }
 
 // quota is a queue in one pool.
@@ -221,6 +222,7 @@ func (s *Scheduler) keep(st *stake, sum func(*keptSums) *resources, amount *reso
 func reservedSum(k *keptSums) *resources { return &k.reserved }
 func claimedSum(k *keptSums) *resources  { return &k.claimed }
 func leavingSum(k *keptSums) *resources  { return &k.leaving }
+func heldSum(k *keptSums) *resources     { return &k.held }
 
 // taken is what ranks an account: room that is kept for it counts as used.
 func (acc *account) taken() *resources {

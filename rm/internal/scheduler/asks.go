@@ -27,6 +27,7 @@ type ask struct {
 	bedSeat int
 	*locality
 	*keeping
+	gang *gang // Nil unless all its containers are granted at once.
 
 	size  resources
 	trail cluster.Trail
@@ -37,7 +38,7 @@ func (a *ask) seat() *int { return &a.bedSeat }
 func (a *ask) pool() *pool { return a.in }
 
 // lone reports whether the ask must be tried by itself, and not passed over with others of its shape.
-func (a *ask) lone() bool { return a.shape.bit == 0 || a.reservesInQueue() }
+func (a *ask) lone() bool { return a.shape.bit == 0 || a.reservesInQueue() || a.gang != nil }
 
 func (a *ask) reservesInQueue() bool { return a.keeping != nil && a.inQueue != nil }
 
@@ -75,7 +76,8 @@ func (s *Scheduler) firstAsk(a *app) *ask {
 
 func (s *Scheduler) updateDemand(demand *cluster.Demand) {
 	a, count := s.asks[demand], int(demand.Record.GetCount())
-	if a != nil && (count == 0 || a.size != demand.Size || a.pool().partition.label != demand.Record.GetLabel()) {
+	if a != nil && (count == 0 || a.size != demand.Size || a.pool().partition.label != demand.Record.GetLabel() ||
+		(a.gang != nil) != demand.Record.GetGang()) {
 		s.removeAsk(a)
 		a = nil
 	}
@@ -112,6 +114,8 @@ func (s *Scheduler) addAsk(demand *cluster.Demand) *ask {
 	s.asks[demand] = a
 	if demand.Key.Master {
 		s.askForMaster(a)
+	} else if demand.Record.GetGang() {
+		s.addGang(a)
 	} else if label == "" {
 		for _, p := range s.lenders {
 			a.borrowers = append(a.borrowers, s.newAsk(demand, owner, p))
@@ -132,6 +136,9 @@ func (s *Scheduler) newAsk(demand *cluster.Demand, owner *app, p *pool) *ask {
 func (s *Scheduler) removeAsk(a *ask) {
 	if a.shape.master {
 		s.leaveGate(a.app)
+	}
+	if a.gang != nil {
+		s.removeGang(a)
 	}
 	for k := range a.everywhere() {
 		s.recount(k, 0)
@@ -161,7 +168,7 @@ func (s *Scheduler) recount(a *ask, count int) {
 // refreshActive puts an ask into the order if its application has been let in.
 func (s *Scheduler) refreshActive(a *ask) {
 	for k := range a.everywhere() {
-		s.setActive(k, a.app.runnable && (!a.shape.master || a.app.master != nil))
+		s.setActive(k, a.app.runnable && (!a.shape.master || a.app.master != nil) && (a.gang == nil || !a.gang.tooLarge))
 	}
 	s.doubtWait(a.app)
 }
@@ -181,6 +188,9 @@ func (s *Scheduler) setActive(a *ask, active bool) {
 
 // reconsider starts afresh with an ask whose count or terms have changed.
 func (s *Scheduler) reconsider(a *ask) {
+	if a.gang != nil {
+		s.giveUpRoom(a)
+	}
 	for k := range a.everywhere() {
 		if k.locality != nil {
 			k.listed = false

@@ -34,6 +34,9 @@ func (s *Scheduler) openClaim(c *claim) {
 
 func (s *Scheduler) countClaim(c *claim, sign int64) {
 	a := c.ask
+	if a.gang != nil {
+		a.gang.claimed += int(sign)
+	}
 	addTimes(&c.node.claimed, &a.shape.need, sign)
 	s.keep(a.stake, reservedSum, &a.size, sign)
 	s.keep(a.stake, claimedSum, &a.size, sign)
@@ -102,7 +105,7 @@ func (s *Scheduler) serveClaims(n *node) {
 	for _, c := range slices.Clone(n.claims) {
 		a := c.ask
 		switch {
-		case c.dropped:
+		case c.dropped, a.gang != nil: // A gang's claims are served together.
 		case !a.allows(n): // The grant before used up the places that it names.
 			s.dropClaim(c)
 		case a.shape.need.FitsIn(n.source.Free()) && a.pastMaximum() == nil && c.leavesEnough():
@@ -130,7 +133,13 @@ func (c *claim) leavesEnough() bool {
 // warn tells the victims' masters, and starts the time that they have.
 func (s *Scheduler) warn(c *claim) {
 	s.cancelWarnings()
-	record, deadlineMs := c.ask.app.source.Record, s.nowMs+s.config.GetPreemption().GetKillAfterMs()
+	deadlineMs := s.nowMs + s.config.GetPreemption().GetKillAfterMs()
+	s.announce(c, deadlineMs)
+	s.setDeadline(c, deadlineMs)
+}
+
+func (s *Scheduler) announce(c *claim, deadlineMs int64) {
+	record := c.ask.app.source.Record
 	for _, victim := range c.victims {
 		event := s.event(api.Cause_CAUSE_PREEMPTION)
 		event.Body = &api.Event_PreemptionWarned{PreemptionWarned: &api.PreemptionWarned{
@@ -142,7 +151,6 @@ func (s *Scheduler) warn(c *claim) {
 		}}
 		s.emit(event)
 	}
-	s.setDeadline(c, deadlineMs)
 }
 
 func (s *Scheduler) setDeadline(c *claim, atMs int64) {
@@ -192,7 +200,8 @@ func (s *Scheduler) enforce(c *claim) {
 	}
 }
 
-// adoptClaims takes up the preemptions that the state shows to be under way.
+// adoptClaims takes up the preemptions that the state shows to be under way. Those for a gang begin again,
+// since the state does not show the members for which room was free.
 func (s *Scheduler) adoptClaims() {
 	warned := map[cluster.ContainerID]*cluster.Container{}
 	for id, c := range s.state.Containers {
@@ -201,14 +210,17 @@ func (s *Scheduler) adoptClaims() {
 		}
 	}
 	var claims []*claim
+	ofGang := map[gangID]*claim{}
 	for _, victim := range cluster.Sorted(warned) {
 		n, a := s.nodes[victim.Node], s.beneficiary(victim.Record.GetPreemption())
 		at := slices.IndexFunc(n.claims, func(c *claim) bool { return c.ask == a && !a.shape.need.FitsIn(n.prospect().Add(a.shape.need)) })
 		var c *claim
 		switch {
+		case victim.Record.GetGang() != 0 && ofGang[gangOf(victim)] != nil:
+			c = ofGang[gangOf(victim)]
 		case at >= 0:
 			c = n.claims[at]
-		case a != nil && n.usable && n.partition == a.pool().partition && len(a.keeps().claims) < a.count:
+		case a != nil && a.gang == nil && n.usable && n.partition == a.pool().partition && len(a.keeps().claims) < a.count:
 			c = &claim{ask: a, node: n, deadlock: s.breaksDeadlocks()}
 			s.openClaim(c)
 			claims = append(claims, c)
@@ -216,7 +228,7 @@ func (s *Scheduler) adoptClaims() {
 			s.preemption.spared = append(s.preemption.spared, victim)
 			continue
 		}
-		c.victims = append(c.victims, victim)
+		c.victims, ofGang[gangOf(victim)] = append(c.victims, victim), c
 		s.mark(victim, c)
 	}
 	for _, c := range claims {

@@ -34,7 +34,7 @@ func (s *Scheduler) breakDeadlock(p *pool) {
 		mastersOn[one.master.Node] = append(mastersOn[one.master.Node], one.master)
 	}
 	for _, first := range stuck {
-		if p.partition.couldHold(first.ask.shape.need) == 0 {
+		if first.ask.gang != nil || p.partition.couldHold(first.ask.shape.need) == 0 {
 			continue
 		}
 		for _, n := range p.partition.all.nodes {
@@ -74,7 +74,7 @@ func (s *Scheduler) deadlocked(p *pool) (stuck []stalled) {
 				return true
 			}
 			canRun := fits(lastFit[sh]) || p.partition.couldHold(sh.need) > 0 && slices.ContainsFunc(p.partition.all.nodes, fits)
-			if canRun {
+			if canRun = canRun && one.ask.active; canRun { // A gang that is too large is not active.
 				held[one.master.Node] = held[one.master.Node].Sub(one.master.Size)
 			}
 			return canRun

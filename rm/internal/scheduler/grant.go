@@ -20,10 +20,15 @@ func (s *Scheduler) serve(p *pool) {
 		if !s.permits(a) {
 			continue
 		}
+		if a.gang != nil {
+			s.serveGang(a)
+			continue
+		}
 		n := s.findNode(a)
 		switch {
 		case n == nil:
 			s.sleep(a, &part.sleepers)
+		case len(part.gangs) > 0 && s.yieldToGangs(a, n):
 		case !s.reserveAhead(a, n):
 			s.grant(a, n)
 		}

@@ -37,6 +37,7 @@ func (a *ask) shortOfHeadroom() *quota {
 		used := q.used
 		if q.kept != nil {
 			addTimes(&used, &q.kept.claimed, 1)
+			addTimes(&used, &q.kept.held, 1)
 		}
 		if r := q.reservation; r != nil && r.ask != a {
 			addTimes(&used, &r.ask.shape.need, 1)
@@ -206,10 +207,7 @@ func (s *Scheduler) weighedLimit(t *tenant, limit float64) float64 {
 func (s *Scheduler) userLimit(leaf *quota) (limit float64, key string) {
 	p := leaf.pool
 	step, guarantee := max(1, p.weigh(&s.minimum)), p.weigh(&leaf.guarantee)
-	current, ceiling := max(guarantee, step), p.weigh(&leaf.maximum)
-	if leaf.userFactor >= 0 && guarantee > 0 {
-		ceiling = current * leaf.userFactor
-	}
+	current, ceiling := max(guarantee, step), leaf.userCeiling(guarantee, step)
 	if used := roundUp(p.weigh(&leaf.used), step); used >= current {
 		current = used + step
 	}
@@ -218,6 +216,14 @@ func (s *Scheduler) userLimit(leaf *quota) (limit float64, key string) {
 		return roundUp(limit, step), "minimum-user-limit-percent"
 	}
 	return roundUp(ceiling, step), "user-limit-factor"
+}
+
+// userCeiling is the limit of a user who has the leaf to themselves, before rounding.
+func (q *quota) userCeiling(guarantee, step float64) float64 {
+	if q.userFactor >= 0 && guarantee > 0 {
+		return max(guarantee, step) * q.userFactor
+	}
+	return q.pool.weigh(&q.maximum)
 }
 
 func (s *Scheduler) userObstacle(t *tenant) obstacle {

@@ -21,6 +21,8 @@ type partition struct {
 
 	sleepers roster[*ask] // Asks that found no node, although their shape did not rule them out.
 	grown    []*node      // Nodes that have gained room since the sleepers were last looked at.
+
+	gangLine
 }
 
 type nodeSize struct {
@@ -39,6 +41,7 @@ type node struct {
 	contested   bool    // It is in Scheduler.contestedNow.
 	noMasters   bool    // A reservation waits for masters to leave.
 	indexed     [3]bool // By which of its sets. Most racks and hosts are never asked for.
+	gangSlots   int     // For how many members the partition's hold keeps room here.
 
 	room       room
 	sets       [3]*nodeSet
@@ -128,6 +131,9 @@ func (s *Scheduler) withdraw(n *node) {
 		s.dropClaim(n.claims[0])
 	}
 	p := n.partition
+	if n.gangSlots > 0 {
+		s.releaseHold(p)
+	}
 	for _, set := range n.sets {
 		set.remove(n)
 	}
@@ -216,8 +222,8 @@ func (s *Scheduler) measure(n *node) {
 	n.offer, n.noMasters = unused, false
 	n.room[free].shapes, n.room[free].memoryMb = s.shapes.fitting(&unused), max(0, unused[cluster.Memory])
 	n.room[offered] = n.room[free]
-	if r := n.reservation; r != nil || len(n.claims) > 0 {
-		n.offer = unused.Sub(n.claimed)
+	if r := n.reservation; r != nil || len(n.claims) > 0 || n.gangSlots > 0 {
+		n.offer = unused.Sub(n.claimed).Sub(n.heldForGang())
 		if r != nil {
 			// A master stays until its application's other containers have run, so those must be let through.
 			if n.noMasters = !r.ask.shape.need.FitsIn(n.capacity.Sub(n.masters)); !n.noMasters {

@@ -21,6 +21,9 @@ type obstacle struct {
 	used, limit int64
 	other       *app // For whom room is kept.
 	borrower    *ask // Set if only a shared label's nodes suit the ask, and the obstacle is there.
+
+	room  int            // For how many members of a gang there is room.
+	bound api.WaitReason // What a gang is too large for.
 }
 
 // obstacleOf finds what holds an ask back. What would stop it even in an empty cluster comes
@@ -37,7 +40,9 @@ func (s *Scheduler) obstacleOf(a *ask) obstacle {
 		return o
 	}
 	o := s.unsuited(a)
-	if o.reason == noObstacle {
+	if o.reason == noObstacle && a.gang != nil {
+		return s.gangObstacle(a)
+	} else if o.reason == noObstacle {
 		return s.presentObstacle(a)
 	}
 	for _, borrower := range a.borrowers {
@@ -109,20 +114,32 @@ func (s *Scheduler) roomObstacle(a *ask) obstacle {
 		if a.awaitsLocality() {
 			return obstacle{reason: api.WaitReason_WAIT_REASON_LOCALITY, resource: noResource}
 		}
-		return obstacle{}
+		return s.holdObstacle(a)
 	}
-	if n.reservation != nil {
-		kept.other = n.reservation.ask.app
-	} else if len(n.claims) > 0 {
-		kept.other = n.claims[0].ask.app
-	}
+	kept.other = n.keptAgainst(a)
 	return kept
+}
+
+// keptAgainst returns an application for which room on the node is kept from an ask, or nil.
+func (n *node) keptAgainst(a *ask) *app {
+	switch {
+	case n.reservation != nil:
+		return n.reservation.ask.app
+	case len(n.claims) > 0:
+		return n.claims[0].ask.app
+	case n.gangSlots > 0 && !a.holds():
+		return n.partition.hold.ask.app
+	}
+	return nil
 }
 
 // keptBelow returns an application for which some of a queue's headroom is kept.
 func (s *Scheduler) keptBelow(q *quota, a *ask) *app {
 	if r := q.reservation; r != nil && r.ask != a {
 		return r.ask.app
+	}
+	if h := q.pool.partition.hold; h != nil && h.ask != a && h.headroom && q.contains(h.ask.leaf) {
+		return h.ask.app
 	}
 	for _, c := range s.preemption.claims {
 		if !c.dropped && q.contains(c.ask.leaf) {
@@ -148,7 +165,7 @@ func (s *Scheduler) describe(a *ask, o obstacle) *api.Wait {
 	if len(part.all.nodes) > 0 {
 		unused := part.all.roomiest().source.Free().Max(resources{})
 		w.Free = names.Proto(unused)
-		if o.reason == api.WaitReason_WAIT_REASON_NODES_FULL {
+		if o.reason == api.WaitReason_WAIT_REASON_NODES_FULL && a.gang == nil {
 			if o.resource = lacking(&a.shape.need, &resources{}, &unused); o.resource != noResource {
 				o.used, o.limit = part.used()[o.resource], part.total[o.resource]
 			}
@@ -160,6 +177,9 @@ func (s *Scheduler) describe(a *ask, o obstacle) *api.Wait {
 	}
 	if o.other != nil {
 		w.OtherApplicationId = o.other.source.Record.GetId()
+	}
+	if a.gang != nil {
+		s.describeGang(a, o, w)
 	}
 	return w
 }

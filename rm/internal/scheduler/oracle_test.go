@@ -174,6 +174,11 @@ func (o *oracle) pastMaximum(d *cluster.Demand, label string, kept []scheduler.K
 
 // overUserLimit is the formula of YARN's Capacity scheduler, on dominant shares written as megabytes.
 func (o *oracle) overUserLimit(d *cluster.Demand) bool {
+	return o.passesUserLimit(d, o.used(d.App.Record.GetQueue(), d.Record.GetLabel(), false, d.App.Record.GetUser()), false)
+}
+
+// passesUserLimit judges a use by the present limit or by the ceiling, which is the highest that the limit gets.
+func (o *oracle) passesUserLimit(d *cluster.Demand, used cluster.Resources, byCeiling bool) bool {
 	path, label, user := d.App.Record.GetQueue(), d.Record.GetLabel(), d.App.Record.GetUser()
 	rule := o.config(path).GetUserLimit()
 	if rule == nil {
@@ -201,8 +206,13 @@ func (o *oracle) overUserLimit(d *cluster.Demand) bool {
 	up := func(x float64) float64 { return math.Ceil(x/m-1e-9) * m }
 	active, weights := cluster.Resources{}, map[string]float64{}
 	for _, app := range o.state.Apps {
+		if byCeiling {
+			break
+		}
 		name := app.Record.GetUser()
-		wants := slices.ContainsFunc(app.Demands, func(d *cluster.Demand) bool { return d.Record.GetCount() > 0 && d.Record.GetLabel() == label })
+		wants := slices.ContainsFunc(app.Demands, func(d *cluster.Demand) bool {
+			return d.Record.GetCount() > 0 && d.Record.GetLabel() == label && !o.tooLarge(d)
+		})
 		if app.Record.GetQueue() == path && wants && o.letIn(app) && weights[name] == 0 {
 			active, weights[name] = active.Add(o.used(path, label, false, name)), weight(name)
 		}
@@ -220,7 +230,10 @@ func (o *oracle) overUserLimit(d *cluster.Demand) bool {
 		c = u + m
 	}
 	limit := up(min(max((mb(active)+m)/w, c*rule.GetMinimumPercent()/100), ceiling))
-	return mb(o.used(path, label, false, user)) > math.Floor(limit*weight(user)/m+1e-6)*m+1e-6
+	if byCeiling {
+		limit = up(ceiling)
+	}
+	return mb(used) > math.Floor(limit*weight(user)/m+1e-6)*m+1e-6
 }
 
 var (
@@ -253,7 +266,7 @@ func (o *oracle) suits(d *cluster.Demand, n *cluster.Node) bool {
 }
 
 func (o *oracle) onItsLabel(d *cluster.Demand, n *cluster.Node) bool {
-	return n.Usable() && (labelOf(n) == d.Record.GetLabel() || d.Record.GetLabel() == "" && !d.Key.Master && o.shared(labelOf(n)))
+	return n.Usable() && (labelOf(n) == d.Record.GetLabel() || d.Record.GetLabel() == "" && !d.Key.Master && !d.Record.GetGang() && o.shared(labelOf(n)))
 }
 
 func (o *oracle) hasRoom(d *cluster.Demand, n *cluster.Node, kept []scheduler.Kept) bool {
@@ -268,7 +281,7 @@ func (o *oracle) hasRoom(d *cluster.Demand, n *cluster.Node, kept []scheduler.Ke
 				withoutMasters = withoutMasters.Sub(c.Size)
 			}
 		}
-		if need := o.state.Counted(k.Demand.Size); k.Claim || need.FitsIn(withoutMasters) {
+		if need := o.state.Counted(k.Demand.Size); k.Claim || k.Hold || need.FitsIn(withoutMasters) {
 			room = room.Sub(need)
 		} else if d.Key.Master {
 			return false
@@ -299,14 +312,22 @@ func (o *oracle) checkEvent(event *api.Event) {
 	if warned := event.GetPreemptionWarned(); warned != nil {
 		id, err := cluster.ParseContainerID(warned.GetContainerId())
 		require.NoError(o.t, err)
-		require.False(o.t, o.config(o.state.Containers[id].App.Record.GetQueue()).GetPreemption().GetExempt(), "%s is exempt", id)
+		victim := o.state.Containers[id]
+		require.True(o.t, !o.config(victim.App.Record.GetQueue()).GetPreemption().GetExempt() || o.awaitsGang(victim), "%s is exempt", id)
 	}
 	if stop := event.GetContainerStopRequested(); stop != nil {
 		id, err := cluster.ParseContainerID(stop.GetContainerId())
 		require.NoError(o.t, err)
+		if stop.GetStop().GetReason() == api.ExitReason_EXIT_REASON_EXPIRED {
+			o.requireTorn(o.state.Containers[id])
+			return
+		}
 		warning := o.state.Containers[id].Record.GetPreemption()
 		require.GreaterOrEqual(o.t, o.nowMs, warning.GetDeadlineMs(), "%s is stopped before its time", id)
 		require.Equal(o.t, warning.GetApplicationId(), stop.GetStop().GetRequester())
+		if o.state.Containers[id].Master() && warning.GetDeadlineMs() == warning.GetWarnedMs() && o.isGang(warning) && o.stalls(o.state.Containers[id]) {
+			return // It ends a deadlock, and the hold follows.
+		}
 		require.True(o.t, slices.ContainsFunc(o.sched.Kept(), func(k scheduler.Kept) bool {
 			return k.Claim && k.Demand.App.Record.GetId() == warning.GetApplicationId()
 		}), "the room of %s is kept for nobody", id)
@@ -320,10 +341,11 @@ func (o *oracle) checkAsks() {
 		if k.Node != nil {
 			perDemand[k.Demand]++
 			require.True(o.t, o.suits(k.Demand, k.Node), "%s is kept for an ask that cannot use it", k.Node.ID)
-			require.True(o.t, k.Claim || !o.state.Counted(k.Demand.Size).FitsIn(k.Node.Free()), "%s is kept for an ask that fits", k.Node.ID)
+			require.True(o.t, k.Claim || k.Hold || !o.state.Counted(k.Demand.Size).FitsIn(k.Node.Free()), "%s is kept for an ask that fits", k.Node.ID)
 		}
 		require.GreaterOrEqual(o.t, k.Demand.Record.GetCount(), max(1, perDemand[k.Demand]), "more is kept than is asked for")
 	}
+	o.checkGangs(kept)
 	if o.toldBy != o.sched {
 		o.toldBy, o.causes = o.sched, map[cluster.AppID]api.WaitReason{}
 	}
@@ -352,6 +374,13 @@ func (o *oracle) checkAsks() {
 }
 
 func (o *oracle) checkNotIdle(d *cluster.Demand, kept []scheduler.Kept) {
+	if o.mayBeBarred(d, kept) {
+		return
+	}
+	if d.Record.GetGang() {
+		require.False(o.t, o.gangFits(d, kept), "the gang of %s waits although it fits", d.App.ID)
+		return
+	}
 	for _, n := range o.state.Nodes {
 		places := d.Record.GetPlaces()
 		if !o.hasRoom(d, n, kept) || len(o.pastMaximum(d, labelOf(n), kept)) > 0 || labelOf(n) == d.Record.GetLabel() && o.overUserLimit(d) {
@@ -364,6 +393,9 @@ func (o *oracle) checkNotIdle(d *cluster.Demand, kept []scheduler.Kept) {
 }
 
 func (o *oracle) isTrue(d *cluster.Demand, w *api.Wait, kept []scheduler.Kept) bool {
+	if isTrue, judged := o.isTrueOfGang(d, w, kept); judged {
+		return isTrue
+	}
 	app, need := d.App, o.state.Counted(d.Size)
 	// An ask that no node of its own label suits is explained by the nodes that it borrows.
 	own := o.anyNode(func(n *cluster.Node) bool { return o.suits(d, n) && labelOf(n) == d.Record.GetLabel() })

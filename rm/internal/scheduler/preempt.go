@@ -89,6 +89,7 @@ type round struct {
 	donors    []*donor // Those to take from first come first.
 	spare     []*node  // They may have room that can be claimed without a victim.
 	looksLeft int
+	sawGang   bool // A search has passed over a member of a gang.
 }
 
 // pauper is a leaf with asks that may be starved.
@@ -114,16 +115,18 @@ func (s *Scheduler) startRound(p *pool) {
 	allowance := config.GetMaxSharePerRound() * p.weigh(&total)
 	for claims := 0; len(paupers) > 0 && r.looksLeft > 0; {
 		poorest := slices.MinFunc(paupers, func(a, b *pauper) int { return cmp.Compare(a.fill, b.fill) })
-		c := r.claimFor(poorest)
-		if c == nil {
+		made := r.claimFor(poorest)
+		if len(made) == 0 {
 			paupers = without(paupers, poorest)
 			continue
 		}
-		for _, victim := range c.victims {
-			allowance -= p.weigh(&victim.Size)
+		for _, c := range made {
+			for _, victim := range c.victims {
+				allowance -= p.weigh(&victim.Size)
+			}
 		}
-		// The allowance is checked afterwards, so that a container larger than it can still be taken.
-		if claims++; allowance < 1 || claims == maxClaimsPerRound {
+		// The allowance is checked afterwards, so that a container or a gang larger than it can still be served.
+		if claims += len(made); allowance < 1 || claims >= maxClaimsPerRound {
 			return
 		}
 	}
@@ -157,11 +160,21 @@ func (s *Scheduler) rankedStakes(leaf *quota) []*stake {
 }
 
 // claimFor claims room for the first of a leaf's asks that has grounds and victims, or returns nil.
-func (r *round) claimFor(p *pauper) *claim {
+func (r *round) claimFor(p *pauper) []*claim {
 	hopeless := map[*shape]grounds{}
 	for ; len(p.asks) > 0; p.asks = p.asks[1:] {
 		a := p.asks[0]
 		if a.keeping != nil && len(a.claims) >= a.count {
+			continue
+		}
+		if h := r.pool.partition.hold; h != nil && len(h.doomed) > 0 && a.shape.master {
+			continue // It would only come back into the deadlock.
+		}
+		if a.gang != nil {
+			if made := r.claimForGang(a); made != nil {
+				p.fill = r.owedFill(p.leaf)
+				return made
+			}
 			continue
 		}
 		g := r.groundsOf(a)
@@ -182,7 +195,7 @@ func (r *round) claimFor(p *pauper) *claim {
 		if p.leaf.ordering != fifoOrder {
 			p.asks = append(p.asks[1:], a) // The applications take turns.
 		}
-		return c
+		return []*claim{c}
 	}
 	return nil
 }

@@ -39,6 +39,7 @@ type world struct {
 	// plain leaves out whatever may rightly keep a queue from its guarantee: limits, exemptions,
 	// labels, places, and resources other than memory.
 	plain bool
+	gangs bool // Half of the asks are for gangs.
 }
 
 func (w *world) number(low, high int) int { return rapid.IntRange(low, high).Draw(w.T, "number") }
@@ -181,6 +182,9 @@ func (w *world) drawAsk() *api.Ask {
 	if w.sometimes() {
 		ask.Label = pick(w, "red", "blue")
 	}
+	if w.gangs && w.oneIn(2) {
+		ask.Priority, ask.Gang, ask.Count = pick[int32](w, 0, 3), true, pick[int32](w, 2, 3, 5, 8, 1, 50, 0)
+	}
 	return ask
 }
 
@@ -205,7 +209,7 @@ func (w *world) act() {
 	switch workers := w.workers(j); {
 	case what < 8 && w.running(j):
 		ask := w.drawAsk()
-		if w.oneIn(3) {
+		if !ask.Gang && w.oneIn(3) {
 			ask.Strict = w.oneIn(3)
 			_ = w.ask(j, &api.Ask{Priority: ask.Priority, Resource: ask.Resource, Count: int32(w.number(1, 3)), Place: w.drawPlace(), Strict: w.oneIn(5), Label: ask.Label})
 		}
@@ -243,6 +247,8 @@ func (w *world) act() {
 		w.blacklist(j, []string{w.drawPlace()}, []string{w.drawPlace()})
 	case what == 23:
 		w.slowNodes = !w.slowNodes
+	case w.gangs && w.oneIn(2):
+		w.runAndCrash(w.number(0, 3))
 	case w.oneIn(2):
 		w.restart()
 	default:
@@ -331,9 +337,13 @@ func TestSeedsThatFoundFaults(t *testing.T) {
 		policy, seed string
 		property     func(*rapid.T, string)
 	}{
-		"two claims on one node for a strict ask":        {"fair", "1001786", keepsTheRulesAndSettles},
-		"a limit on masters that rose while many waited": {"capacity", "1485646", keepsTheRulesAndSettles},
-		"a warning given and cancelled for ever":         {"capacity", "6060422", restoresGuaranteesOfMixedSizes},
+		"two claims on one node for a strict ask":               {"fair", "1001786", keepsTheRulesAndSettles},
+		"a limit on masters that rose while many waited":        {"capacity", "1485646", keepsTheRulesAndSettles},
+		"a warning given and cancelled for ever":                {"capacity", "6060422", restoresGuaranteesOfMixedSizes},
+		"masters that preempt their way back into a deadlock":   {"fair", "92", gangsKeepTheRulesAndSettle},
+		"a gang and a master that take each other in turn":      {"capacity", "101026", gangsKeepTheRulesAndSettle},
+		"masters stopped for a gang that then still waits":      {"capacity", "202567", gangsKeepTheRulesAndSettle},
+		"a claim on a member's node that has changed its label": {"fair", "183922", gangsKeepTheRulesAndSettle},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			for name, value := range map[string]string{"rapid.seed": found.seed, "rapid.checks": "1"} {

@@ -109,6 +109,12 @@ func (a *ask) standing() (rank, marks) {
 	if !a.active {
 		return r, m
 	}
+	if a.gang != nil {
+		if a.bed == nil {
+			m.wanted = loneShapes
+		}
+		return r, m
+	}
 	bit := a.shape.sieve()
 	if bit == 0 || a.bed != nil || a.reservesInQueue() {
 		bit = loneShapes

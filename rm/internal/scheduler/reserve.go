@@ -52,7 +52,7 @@ func (a *ask) wouldReserve() bool {
 // one is about to take. It reports whether it changed anything, in which case the choice is made anew.
 func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 	home := n.partition.home
-	if n.reservation == nil && len(n.claims) == 0 {
+	if n.reservation == nil && len(n.claims) == 0 && n.gangSlots == 0 {
 		unfit := ^(n.partition.all.top()[offered].shapes | home.root.full)
 		for range maxRivals {
 			rival := home.root.first(marks{reserves: unfit})
@@ -88,6 +88,9 @@ func (s *Scheduler) reserveAhead(a *ask, n *node) bool {
 // that is being served, nor where its own containers, or ones that it has waited out before, are in the way.
 func (s *Scheduler) worthReserving(a *ask, n *node) bool {
 	if a.app.grantedInRun == s.run || a.awaitsLocality() || !a.shape.fits(&n.capacity) || n.takes(a.shape, offered) || !a.allows(n) {
+		return false
+	}
+	if h := n.partition.hold; h != nil && s.bars(h, a) {
 		return false
 	}
 	var lapsedMs int64

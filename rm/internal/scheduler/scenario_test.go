@@ -239,6 +239,8 @@ func (p *player) act() bool {
 		p.configure(p.files.load(p.t))
 	case "restart":
 		p.restart()
+	case "crash-after":
+		p.runAndCrash(p.number(p.words[1]))
 	default:
 		return false
 	}
@@ -269,7 +271,7 @@ func (p *player) submitJob() {
 	}
 	var initial []*api.Ask
 	if len(p.words) > 4 {
-		initial = append(initial, &api.Ask{Priority: 1, Count: int32(p.number(p.words[4])), Resource: p.size(p.word(5, "1024"))})
+		initial = append(initial, &api.Ask{Priority: 1, Count: int32(p.number(p.words[4])), Resource: p.size(p.word(5, "1024")), Gang: p.options["gang"] != ""})
 	}
 	j, err := p.submit(p.user(p.words[2]), submission, initial...)
 	if p.report(err); err == nil {
@@ -282,7 +284,7 @@ func (p *player) askFor(j *job) {
 	total := func() *api.Ask {
 		return &api.Ask{
 			Priority: int32(p.number(cmp.Or(p.options["priority"], fmt.Sprint(j.asks)))), RequestId: int64(p.number(cmp.Or(p.options["id"], "0"))),
-			Count: int32(p.number(p.words[2])), Resource: p.size(p.word(3, "1024")), Label: p.options["label"],
+			Count: int32(p.number(p.words[2])), Resource: p.size(p.word(3, "1024")), Label: p.options["label"], Gang: p.options["gang"] != "",
 		}
 	}
 	for _, place := range append(list(p.options["at"]), "") {

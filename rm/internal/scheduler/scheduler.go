@@ -64,6 +64,7 @@ type derived struct {
 	activation activation
 	preemption preemption
 	waits      waits
+	gangs      gangs
 }
 
 // New returns a scheduler that follows the state, whose Config must be set. emit must apply an
@@ -121,6 +122,9 @@ func (s *Scheduler) Run(nowMs int64) (wakeMs int64) {
 			s.waits.stale, s.preemption.stale = true, true
 		}
 		s.preempt()
+		if s.gangs.roundDue && !s.changed {
+			s.gangRound()
+		}
 		if !s.changed {
 			s.reviewWaits()
 		}
@@ -137,7 +141,13 @@ func (s *Scheduler) schedule() bool {
 		s.changed = false
 		s.resize()
 		s.activate()
+		if s.gangs.torn {
+			s.mendGangs()
+		}
 		s.serveKeptNodes()
+		if s.gangs.waiting > 0 {
+			s.reviewGangs()
+		}
 		for _, p := range s.pools {
 			s.serve(p)
 		}

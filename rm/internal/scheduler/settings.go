@@ -13,6 +13,11 @@ const capacityPrefix = "yarn.scheduler.capacity."
 func (s *Scheduler) setting(a *ask, o obstacle) string {
 	var capacityKey, fairKey string
 	switch o.reason {
+	case api.WaitReason_WAIT_REASON_GANG_TOO_LARGE:
+		if o.reason = o.bound; o.queue == nil {
+			return ""
+		}
+		return s.setting(a, o)
 	case api.WaitReason_WAIT_REASON_QUEUE_AT_MAXIMUM:
 		capacityKey, fairKey = "maximum-capacity", "maxResources"
 		if label := a.pool().partition.label; label != "" {
@@ -84,7 +89,7 @@ func (s *Scheduler) exemptHolder(p *pool) *queue {
 }
 
 func (s *Scheduler) belowItsShare(leaf *quota, a *ask) bool {
-	return leaf.pool.root.used != leaf.used && leaf.pool.fill(new(leaf.used.Add(a.size)), new(s.owed(leaf))) <= 1
+	return leaf.pool.root.used != leaf.used && leaf.pool.fill(new(leaf.used.Add(a.size.Times(int64(a.members())))), new(s.owed(leaf))) <= 1
 }
 
 func (s *Scheduler) byPolicy(capacityKey, fairKey string) string {

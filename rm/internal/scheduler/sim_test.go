@@ -78,6 +78,8 @@ type job struct {
 	label   string
 	initial []*api.Ask // What each attempt's master asks for at its start.
 	asks    int32
+
+	gangSize int32 // Of the last gang that it asked for.
 }
 
 func newSim(t require.TestingT, config *api.Config, record bool) *sim {
@@ -133,6 +135,32 @@ func (m *sim) requireReplayMatches() {
 		require.NoError(m.t, replayed.Apply(event))
 	}
 	require.True(m.t, proto.Equal(m.state.Export(), replayed.Export()), "the replay differs from the live state")
+}
+
+// crash is how a leader that dies between two events leaves Run.
+type crash struct{}
+
+// runAndCrash has the leader die after some grants, if it makes more, and starts the next.
+func (m *sim) runAndCrash(grants int) {
+	before := m.beforeEmit
+	m.beforeEmit = func(event *api.Event) {
+		if event.GetContainerGranted() != nil {
+			if grants--; grants < 0 {
+				panic(crash{})
+			}
+		}
+		if before != nil {
+			before(event)
+		}
+	}
+	defer func() {
+		if failure := recover(); failure != nil && failure != (crash{}) {
+			panic(failure)
+		}
+		m.beforeEmit = before
+		m.restart()
+	}()
+	m.sched.Run(m.nowMs)
 }
 
 func (m *sim) run() {
@@ -258,6 +286,9 @@ func (m *sim) ask(j *job, ask *api.Ask) error {
 	app := m.app(j)
 	ask.Label = cmp.Or(ask.GetLabel(), app.Record.GetLabel())
 	granted, err := m.normalize(app.Record.GetQueue(), ask.GetLabel(), ask.GetResource())
+	if ask.Gang = ask.GetGang() && ask.GetCount() > 0; err == nil && ask.GetGang() {
+		j.gangSize = ask.GetCount()
+	}
 	if err == nil {
 		m.apply(&api.Event{Body: &api.Event_AskChanged{AskChanged: &api.AskChanged{AttemptId: app.Attempt().GetId(), Ask: ask, Granted: granted}}})
 	}
@@ -286,9 +317,21 @@ func (m *sim) lose(c *cluster.Container, reason api.ExitReason) {
 	if j := m.jobOf(c.App); c.Master() {
 		m.endAttempt(j, api.AttemptState_ATTEMPT_STATE_FAILED)
 		m.startAttempt(j)
+	} else if c.Record.GetGang() != 0 {
+		m.restartGang(j, c)
 	} else {
 		m.askAgain(c)
 	}
+}
+
+// restartGang gives back the rest of a gang that has lost a member, and asks for all of it again.
+func (m *sim) restartGang(j *job, lost *cluster.Container) {
+	for _, c := range lost.App.Gang(lost.Record.GetGang()) {
+		m.end(c, cmp.Or(c.Record.GetStop().GetReason(), api.ExitReason_EXIT_REASON_RELEASED))
+	}
+	key := lost.Record.GetDemand()
+	ask := &api.Ask{Priority: key.GetPriority(), RequestId: key.GetRequestId(), Resource: key.GetRequested(), Label: lost.Record.GetLabel(), Gang: true, Count: j.gangSize}
+	m.apply(&api.Event{Body: &api.Event_AskChanged{AskChanged: &api.AskChanged{AttemptId: lost.App.Attempt().GetId(), Ask: ask, Granted: lost.Record.GetResource()}}})
 }
 
 func (m *sim) endAttempt(j *job, state api.AttemptState) {

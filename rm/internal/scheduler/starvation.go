@@ -94,20 +94,24 @@ func (s *Scheduler) watch(leaf *quota) (starved bool) {
 func (s *Scheduler) groundsOf(a *ask) (g grounds) {
 	st, leaf, p := a.stake, a.leaf, a.pool()
 	rule := leaf.queue.config.GetPreemption()
-	if t := st.tenant; rule == nil || t != nil && s.overLimit(t, new(t.settled())) {
+	wanted, counted := a.size, resources{}
+	if a.gang != nil { // Each of its claims is judged as all of them together.
+		wanted, counted = a.size.Times(int64(a.count)), a.size.Times(int64(a.gang.claimed))
+	}
+	if t := st.tenant; rule == nil || t != nil && s.overLimit(t, new(t.settled().Sub(counted))) {
 		return g
 	}
-	has := leaf.settled()
-	with, owed := has.Add(a.size), s.owed(leaf)
+	has := leaf.settled().Sub(counted)
+	with, owed := has.Add(wanted), s.owed(leaf)
 	g.deficit = (1 - p.fill(&has, &owed)) * p.weigh(&owed)
 	g.otherLeaves = s.timedOut(leaf.belowGuaranteeMs, rule.GuaranteeTimeoutMs) && s.guaranteeFill(leaf, with) <= 1 && p.fill(&with, &owed) <= 1
 	if !s.fair() {
 		return g
 	}
-	appHas, appOwed := st.settled(), s.appShare(st)
+	appHas, appOwed := st.settled().Sub(counted), s.appShare(st)
 	threshold := rule.GetFairShareThreshold()
 	g.ownLeaf = s.timedOut(st.starvedMs, rule.FairShareTimeoutMs) &&
-		p.fill(&appHas, &appOwed) < threshold && p.fill(new(appHas.Add(a.size)), &appOwed) <= 1
+		p.fill(&appHas, &appOwed) < threshold && p.fill(new(appHas.Add(wanted)), &appOwed) <= 1
 	leafStarved := s.timedOut(leaf.belowShareMs, rule.FairShareTimeoutMs) && p.fill(&has, &owed) < threshold
 	g.otherLeaves = g.otherLeaves || (g.ownLeaf || leafStarved) && p.fill(&with, &owed) <= 1
 	return g
@@ -118,7 +122,7 @@ func (s *Scheduler) groundsOf(a *ask) (g grounds) {
 func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 	st := s.stakeOf(victim, s.nodes[victim.Node])
 	p, mine, theirs := a.pool(), a.leaf, st.leaf
-	if st.app == a.app || theirs.queue.config.GetPreemption().GetExempt() {
+	if st.app == a.app || theirs.queue.config.GetPreemption().GetExempt() || a.gaveWayTo(victim) {
 		return false
 	}
 	if theirs.pool.borrows {
@@ -157,10 +161,11 @@ func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 }
 
 // justify counts victims as leaving, one after the other, and reports whether the ask may take each at its turn.
+// The members of a gang go with the first.
 func (s *Scheduler) justify(a *ask, g grounds, victims []*cluster.Container) bool {
 	justified := true
-	for _, victim := range victims {
-		justified = justified && s.mayTake(a, g, victim)
+	for at, victim := range victims {
+		justified = justified && (at > 0 && sameGang(victims[at-1], victim) || s.mayTake(a, g, victim))
 		s.countLeaving(victim, 1)
 	}
 	return justified

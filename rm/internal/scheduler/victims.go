@@ -32,7 +32,7 @@ func (r *round) findDonors() {
 	}
 	r.sortDonors()
 	for _, n := range part.all.nodes {
-		if n.reservation != nil || len(n.claims) > 0 || n.leaving != (resources{}) {
+		if n.reservation != nil || len(n.claims) > 0 || n.gangSlots > 0 || n.leaving != (resources{}) {
 			r.spare = append(r.spare, n)
 		}
 	}
@@ -51,7 +51,11 @@ func (r *round) sortDonors() {
 
 func (r *round) noteTaken(c *claim) {
 	for _, victim := range c.victims {
-		leaf := r.stakeOf(victim, r.nodes[victim.Node]).leaf
+		n := r.nodes[victim.Node]
+		if victim.Record.GetGang() != 0 && n.partition == r.pool.partition { // The other members leave room that nobody has claimed.
+			r.spare = append(without(r.spare, n), n)
+		}
+		leaf := r.stakeOf(victim, n).leaf
 		if at := slices.IndexFunc(r.donors, func(d *donor) bool { return d.leaf == leaf }); at >= 0 {
 			r.donors[at].fill = r.donorFill(leaf)
 		}
@@ -62,13 +66,35 @@ func (r *round) noteTaken(c *claim) {
 	})
 }
 
-// byLoss puts the container that is the smallest loss first: masters last, then the least urgent, then the newest.
+// toll is how much goes with a container. A search takes a higher one only if the lower are not enough.
+type toll int
+
+const (
+	itself toll = iota
+	itsGang
+	itsApplication
+)
+
+func tollOf(c *cluster.Container) toll {
+	switch {
+	case c.Master():
+		return itsApplication
+	case c.Record.GetGang() != 0:
+		return itsGang
+	}
+	return itself
+}
+
+func (r *round) within(c *cluster.Container, most toll) bool {
+	t := tollOf(c)
+	r.sawGang = r.sawGang || t == itsGang
+	return t <= most
+}
+
+// byLoss puts the container that is the smallest loss first: by its toll, then the least urgent, then the newest.
 func byLoss(a, b *cluster.Container) int {
-	if a.Master() != b.Master() {
-		if a.Master() {
-			return 1
-		}
-		return -1
+	if order := cmp.Compare(tollOf(a), tollOf(b)); order != 0 {
+		return order
 	}
 	if a.App != b.App {
 		return b.ID.Compare(a.ID)
@@ -81,7 +107,7 @@ func (r *round) spoken(c *cluster.Container) bool {
 }
 
 // candidates yields the containers that an ask may take, the first choice first.
-func (r *round) candidates(a *ask, g grounds, masters bool) iter.Seq[*cluster.Container] {
+func (r *round) candidates(a *ask, g grounds, most toll) iter.Seq[*cluster.Container] {
 	return func(yield func(*cluster.Container) bool) {
 		for _, d := range r.donors {
 			if own := d.leaf == a.leaf; own && !g.ownLeaf || !own && (d.fill <= 1 || !g.otherLeaves && !d.leaf.pool.borrows) {
@@ -95,7 +121,7 @@ func (r *round) candidates(a *ask, g grounds, masters bool) iter.Seq[*cluster.Co
 			}
 			for at := 0; r.looksLeft > 0 && (at < len(d.containers) || r.listNextApp(d)); at++ {
 				r.looksLeft--
-				if c := d.containers[at]; (masters || !c.Master()) && !r.spoken(c) && r.mayTake(a, g, c) && !yield(c) {
+				if c := d.containers[at]; r.within(c, most) && !r.spoken(c) && r.mayTake(a, g, c) && !yield(c) {
 					return
 				}
 			}
@@ -119,22 +145,27 @@ func (r *round) listNextApp(d *donor) bool {
 }
 
 // findVictims returns a claim, with its victims marked, that would let one container of an ask
-// run. Masters are considered only if no node can be cleared without them.
+// run. Gangs, and then masters, are considered only if no node can be cleared without them.
 func (r *round) findVictims(a *ask, g grounds) *claim {
 	if r.pool.partition.couldHold(a.shape.need) == 0 {
 		return nil
 	}
-	for _, masters := range []bool{false, true} {
+	for most := range itsApplication + 1 {
+		if most == itsGang && !r.sawGang {
+			continue
+		}
 		search := r.nextSerial()
 		try := func(n *node, first *cluster.Container) *claim {
 			if n == nil || n.triedFor == search || !n.usable || !a.shape.fits(&n.capacity) || !a.allows(n) {
 				return nil
 			}
 			n.triedFor = search
-			return r.clear(&claim{ask: a, node: n}, g, first, masters)
+			return r.clear(&claim{ask: a, node: n}, g, first, most)
 		}
-		if c := try(a.roomAnywhere(offered), nil); c != nil { // Only a queue's maximum is in the way.
-			return c
+		if a.gang == nil { // A gang has claimed the room that is free.
+			if c := try(a.roomAnywhere(offered), nil); c != nil { // Only a queue's maximum is in the way.
+				return c
+			}
 		}
 		for _, n := range r.spare {
 			if a.shape.need.FitsIn(n.prospect()) {
@@ -143,7 +174,7 @@ func (r *round) findVictims(a *ask, g grounds) *claim {
 				}
 			}
 		}
-		for first := range r.candidates(a, g, masters) {
+		for first := range r.candidates(a, g, most) {
 			if q := a.crowdedQueue(); q == nil || q.contains(r.stakeOf(first, r.nodes[first.Node]).leaf) {
 				if c := try(r.nodes[first.Node], first); c != nil {
 					return c
@@ -166,22 +197,24 @@ func (a *ask) crowdedQueue() *quota {
 
 // clear chooses a claim's victims, on its node and then wherever its queues need headroom. It
 // returns nil, with nothing marked, if they are not enough.
-func (r *round) clear(c *claim, g grounds, first *cluster.Container, masters bool) *claim {
+func (r *round) clear(c *claim, g grounds, first *cluster.Container, most toll) *claim {
 	a, n := c.ask, c.node
 	take := func(victim *cluster.Container) {
-		r.mark(victim, c)
-		c.victims = append(c.victims, victim)
+		for _, one := range r.withItsGang(victim) {
+			r.mark(one, c)
+			c.victims = append(c.victims, one)
+		}
 	}
 	fits := func() bool { return a.shape.need.FitsIn(n.prospect()) }
 	if !fits() {
 		for _, victim := range r.onNode(n, first) {
-			if !fits() && (masters || !victim.Master()) && a.relievedBy(victim, n.prospect()) && r.mayTake(a, g, victim) {
+			if !fits() && !r.spoken(victim) && r.within(victim, most) && a.relievedBy(victim, n.prospect()) && r.mayTake(a, g, victim) {
 				take(victim)
 			}
 		}
 	}
 	if fits() && a.crowdedQueue() != nil {
-		for victim := range r.candidates(a, g, masters) {
+		for victim := range r.candidates(a, g, most) {
 			if a.crowdedQueue().contains(r.stakeOf(victim, r.nodes[victim.Node]).leaf) {
 				if take(victim); a.crowdedQueue() == nil {
 					break
@@ -198,15 +231,24 @@ func (r *round) clear(c *claim, g grounds, first *cluster.Container, masters boo
 	}
 	// A later victim may have made an earlier one needless, unless only the loss of that one keeps the ask's
 	// parent queue within its guarantee. Without it the review would drop the claim, and the next round renew it.
-	for at := len(c.victims) - 1; at >= 0; at-- {
-		rest := slices.Concat(c.victims[:at], c.victims[at+1:])
-		if r.unmark(c.victims[at]); enough() && r.mayTakeAll(a, g, rest) {
+	for end := len(c.victims); end > 0; {
+		at := end - 1
+		for at > 0 && sameGang(c.victims[at-1], c.victims[at]) {
+			at--
+		}
+		doubted, rest := c.victims[at:end], slices.Concat(c.victims[:at], c.victims[end:])
+		for _, victim := range doubted {
+			r.unmark(victim)
+		}
+		if end = at; enough() && r.mayTakeAll(a, g, rest) {
 			c.victims = rest
-		} else {
-			r.mark(c.victims[at], c)
+			continue
+		}
+		for _, victim := range doubted {
+			r.mark(victim, c)
 		}
 	}
-	if len(c.victims) == 0 && a.pastMaximum() != nil {
+	if len(c.victims) == 0 && a.gang == nil && a.pastMaximum() != nil {
 		return nil // The headroom is coming free for another claim.
 	}
 	return c
@@ -232,6 +274,8 @@ func (r *round) onNode(n *node, first *cluster.Container) []*cluster.Container {
 	class := func(c *cluster.Container) int {
 		switch {
 		case c.Master():
+			return 4
+		case c.Record.GetGang() != 0:
 			return 3
 		case c == first:
 			return 0

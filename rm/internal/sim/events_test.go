@@ -78,6 +78,7 @@ func (a *audit) judge(event *api.Event) {
 		}
 	case *api.ContainerGranted:
 		a.granted(event.GetTimeMs(), body)
+		a.gangGranted(body)
 	case *api.ContainerRunning:
 		a.containers[body.GetContainerId()].running = true
 	case *api.ContainerStopRequested:

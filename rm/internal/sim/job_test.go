@@ -18,6 +18,7 @@ type job struct {
 	master        *master
 	submitted     bool
 	killed        bool
+	gang          bool // It asks for all the tasks that are left at once, when none runs.
 }
 
 func (w *world) addJob() {
@@ -26,6 +27,10 @@ func (w *world) addJob() {
 		taskSize: &api.Resource{MemoryMb: pick[int64](w, 512, 1024, 2048, 2048), Vcores: 1},
 	}
 	j.needed = max(1, j.tasks-pick(w, 0, 0, 1))
+	if j.gang = w.chance(0.25); j.gang { // Any node has room for it beside its master.
+		j.taskSize.MemoryMb, j.tasks = 1024, min(j.tasks, 3)
+		j.needed = j.tasks
+	}
 	w.jobs = append(w.jobs, j)
 	name := pick(w, "u1", "u2")
 	user, l := &caller{w: w, name: name, host: newHost(name)}, w.newLife()

@@ -75,6 +75,8 @@ func (m *master) refused(err error) bool {
 
 func (m *master) wanted() int { return max(0, m.job.tasks-m.succeeded-len(m.held)) }
 
+func (m *master) mayAsk() bool { return m.mustAsk && (!m.job.gang || len(m.held) == 0) }
+
 func (m *master) listen() {
 	call(m.caller, m.life, pollTimeout, always(&api.AwaitNoticesRequest{After: m.acknowledged}), func(response *api.AwaitNoticesResponse, err error) {
 		if !m.refused(err) {
@@ -85,15 +87,15 @@ func (m *master) listen() {
 }
 
 func (m *master) speak() {
-	if m.speaking || !m.mustAsk && !m.mustSpeak {
+	if m.speaking || !m.mayAsk() && !m.mustSpeak {
 		return
 	}
 	m.number++
 	request := &api.AllocateRequest{Number: m.number, Acknowledged: m.acknowledged, Release: m.release}
-	if m.mustAsk {
-		request.Asks = []*api.Ask{{Resource: m.job.taskSize, Count: int32(m.wanted())}}
+	if m.mayAsk() {
+		m.mustAsk, request.Asks = false, []*api.Ask{{Resource: m.job.taskSize, Count: int32(m.wanted()), Gang: m.job.gang}}
 	}
-	m.speaking, m.mustAsk, m.mustSpeak, m.release = true, false, false, nil
+	m.speaking, m.mustSpeak, m.release = true, false, nil
 	call(m.caller, m.life, masterTimeout, always(request), func(response *api.AllocateResponse, err error) {
 		if m.speaking = false; !m.refused(err) {
 			m.take(response.GetNotices())

@@ -42,6 +42,7 @@ const (
 	comparison             sight = "state held against the log"
 	replacedLeaderCalled   sight = "call to a leader that has been replaced"
 	outdatedRegistration   sight = "registration outdated"
+	wholeGang              sight = "gang granted"
 	rebuild                sight = "projections rebuilt"
 )
 
@@ -50,7 +51,7 @@ var required = []sight{
 	lostMessage, lateMessage, repeatedMessage, managerCrash, managerPause, managerCutOff, clockStep, logOutage, foreignRecord,
 	nodeManagerCrash, nodeManagerPause, nodeCutOff, nodeReboot, nodeWipe, nodeShutdown, masterFault,
 	takeover, lostRace, repeatedCommit, startFromSnapshot, refusedForNow, lostNode, disowning, adoption, exitWithoutNodeManager,
-	repeatedLaunch, barredLaunch, failedMaster, silentMaster, inheritance, datedExit, comparison, rebuild,
+	repeatedLaunch, barredLaunch, failedMaster, silentMaster, inheritance, datedExit, comparison, rebuild, wholeGang,
 	replacedLeaderCalled, outdatedRegistration, "leader_resigned", "node_health_changed", "node_decommissioning", "node_recommissioned",
 	"EXIT_REASON_PREEMPTED", "EXIT_REASON_EXPIRED", "EXIT_REASON_RELEASED", "EXIT_REASON_ATTEMPT_ENDED", "EXIT_REASON_APPLICATION_ENDED",
 }
