@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/clew/clew/am/service"
 	"github.com/clew/clew/am/shell"
 	"github.com/clew/clew/internal/cli"
 	"github.com/clew/clew/nm"
@@ -16,6 +17,10 @@ func main() {
 		switch os.Args[1] {
 		case "nm-supervisor":
 			os.Exit(nm.SupervisorMain(os.Args[2:]))
+		case "service-master":
+			os.Exit(service.Main(context.Background()))
+		case "service-agent":
+			os.Exit(service.AgentMain(context.Background(), os.Args[2:]))
 		case "shell-master":
 			os.Exit(shell.Main(context.Background(), os.Args[2:]))
 		}
