@@ -129,3 +129,11 @@ func (s Settings) locate(object Object) (*url.URL, error) {
 
 // escape turns a form's encoding into the one that a signature covers.
 func escape(encoded string) string { return strings.ReplaceAll(encoded, "+", "%20") }
+
+// Variables is the inverse of FromVariables, for passing the settings to another process. The values are secret.
+func (s Settings) Variables() map[string]string {
+	return map[string]string{
+		"AWS_ACCESS_KEY_ID": s.credentials.AccessKeyID, "AWS_SECRET_ACCESS_KEY": s.credentials.SecretAccessKey,
+		"AWS_SESSION_TOKEN": s.credentials.SessionToken, "AWS_REGION": s.region, "AWS_ENDPOINT_URL_S3": s.endpoint,
+	}
+}
