@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/clew/clew/am/mapreduce"
 	"github.com/clew/clew/am/service"
 	"github.com/clew/clew/am/shell"
 	"github.com/clew/clew/internal/cli"
@@ -12,7 +13,7 @@ import (
 )
 
 func main() {
-	// clew starts these two itself. They come first, because every job waits for them.
+	// clew starts these itself. They come first, because every job waits for them.
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "nm-supervisor":
@@ -21,6 +22,10 @@ func main() {
 			os.Exit(service.Main(context.Background()))
 		case "service-agent":
 			os.Exit(service.AgentMain(context.Background(), os.Args[2:]))
+		case "mapreduce-master":
+			os.Exit(mapreduce.MasterMain(context.Background()))
+		case "mapreduce-task":
+			os.Exit(mapreduce.TaskMain(context.Background()))
 		case "shell-master":
 			os.Exit(shell.Main(context.Background(), os.Args[2:]))
 		}
