@@ -22,6 +22,8 @@ import (
 type runner struct {
 	first *api.ServiceSpec
 	owner string
+	// saved is set once this attempt has saved. Only the loop uses it.
+	saved bool
 
 	mu     sync.Mutex
 	master *am.Master
@@ -34,20 +36,30 @@ type runner struct {
 }
 
 func (r *runner) run(ctx context.Context, master *am.Master) error {
-	if err := r.takeOver(ctx, master); err != nil {
+	end, err := r.serve(ctx, master)
+	switch {
+	case err != nil && (r.saved || len(master.Registration().GetSavedState()) > 0):
+		master.Close() // A master's own trouble must not stop the instances: the next attempt takes them over.
 		return err
+	case err != nil:
+		return err
+	case end.GetFailed():
+		return errors.New(end.GetMessage())
+	}
+	return master.Finish(ctx, api.FinalStatus_FINAL_STATUS_SUCCEEDED, end.GetMessage())
+}
+
+// serve returns how the service has ended.
+func (r *runner) serve(ctx context.Context, master *am.Master) (*api.ServiceRecord_End, error) {
+	if err := r.takeOver(ctx, master); err != nil {
+		return nil, err
 	}
 	alarm := time.AfterFunc(0, func() { r.with(func(*core.Core) { r.wake() }) })
 	defer alarm.Stop()
 	for {
 		effects, err := r.decide(ctx)
-		switch end := effects.Finish; {
-		case err != nil:
-			return err
-		case end.GetFailed():
-			return errors.New(end.GetMessage())
-		case end != nil:
-			return master.Finish(ctx, api.FinalStatus_FINAL_STATUS_SUCCEEDED, end.GetMessage())
+		if err != nil || effects.Finish != nil {
+			return effects.Finish, err
 		}
 		if alarm.Stop(); !effects.Wake.IsZero() {
 			alarm.Reset(time.Until(effects.Wake))
@@ -55,7 +67,7 @@ func (r *runner) run(ctx context.Context, master *am.Master) error {
 		event, err := master.Next(ctx)
 		refusal, refused := errors.AsType[*am.AskError](err)
 		if err != nil && !refused {
-			return err
+			return nil, err
 		}
 		r.with(func(c *core.Core) {
 			if refused {
@@ -150,6 +162,7 @@ func (r *runner) decide(ctx context.Context) (effects core.Effects, err error) {
 		if err != nil {
 			return effects, fmt.Errorf("saving the state of the service: %w", err)
 		}
+		r.saved = true
 	}
 	for host, listed := range effects.Blacklist {
 		if listed {
@@ -174,8 +187,8 @@ func (r *runner) decide(ctx context.Context) (effects core.Effects, err error) {
 	}
 	r.with(func(c *core.Core) {
 		// A change that came meanwhile has not been decided on. The next round shows it, whole.
-		if r.durable = changes; r.changes == changes {
-			r.view = r.view.next(c)
+		if r.changes == changes {
+			r.view, r.durable = r.view.next(c), changes
 			r.master.SetStatus(summarize(r.view.status))
 		}
 	})

@@ -68,3 +68,11 @@ func TestEveryVersionsUploadsAreKept(t *testing.T) {
 	}
 	require.Equal(t, []string{"upload:1", "upload:2", "upload:3"}, urls)
 }
+
+// A program can send what no file can say. The manager would refuse to save this one.
+func TestAMalformedUploadIsRefused(t *testing.T) {
+	component := validComponent("web")
+	component.Files = []*api.File{{Name: "a", Url: "upload:a"}}
+	_, err := MasterLaunch(&api.ServiceSpec{Name: "shop", Components: []*api.ServiceComponent{component}})
+	require.ErrorContains(t, err, `components.web.files: the URL of "a" is not upload:SHA256`)
+}

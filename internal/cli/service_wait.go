@@ -71,7 +71,7 @@ func (w *serviceWait) until(s *serviceHandle, opening string, goal serviceGoal) 
 		status, newDigest, err := s.describe(ctx, digest)
 		switch digest = newDigest; {
 		case ctx.Err() != nil:
-			return fmt.Errorf("%s is not there after %s, and goes on; see `clew service status %s`", s.name(), w.timeout, s.id())
+			return fmt.Errorf("the change to %s is not done after %s, and goes on; see `clew service status %s` and `clew explain %[3]s`", s.name(), w.timeout, s.id())
 		case api.Retryable(err):
 			w.say("master", "Waiting: "+err.Error())
 			continue
@@ -119,8 +119,14 @@ func (w *serviceWait) tell(s *serviceHandle, status *api.ServiceStatus, first bo
 		}
 	}
 	for _, component := range status.GetComponents() {
+		waiting := 0
 		for _, instance := range component.GetInstances() {
 			subject, words := instance.GetName()+" "+instance.GetContainerId(), render.InstanceNews(instance)
+			if instance.GetPhase() == api.InstancePhase_INSTANCE_PHASE_WAITING {
+				if waiting++; waiting > 1 { // The others wait behind it.
+					continue
+				}
+			}
 			if instance.GetPhase() == api.InstancePhase_INSTANCE_PHASE_FAILED && judged {
 				stuck = fmt.Errorf("%s has failed, and %s; see `clew service status %s`", instance.GetName(), instance.GetDetail(), s.id())
 			}

@@ -224,6 +224,22 @@ func TestSpreading(t *testing.T) {
 	w.untilReady()
 }
 
+func TestPreferredSpreadWaitsOnceForEachHostThatIsFull(t *testing.T) {
+	w := started(t, map[string]int{"a": 100, "b": 100, "c": 2}, component("web", 62, "serves", preferred))
+	require.Equal(t, map[string]int{"a": 30, "b": 30, "c": 2}, w.perHost("web"))
+	require.Equal(t, 2*firstTurn, w.launches[61].started.Sub(w.launches[0].started), "one turn to find no fourth host, and one to find c full")
+}
+
+func BenchmarkDecideAndDescribeTheLargestService(b *testing.B) {
+	w := newWorld(b, map[string]int{"a": 499}, component("db", 500, "serves"), component("web", 500, "serves", after("db")))
+	w.run(2 * time.Second)
+	for b.Loop() {
+		w.decide()
+		w.core.Status()
+		w.core.Endpoints()
+	}
+}
+
 func TestAHostThatTakesNoLaunchIsShunned(t *testing.T) {
 	w := newWorld(t, roomy(), component("web", 2, "serves"))
 	w.refusing = "a"

@@ -53,7 +53,8 @@ type placement struct {
 }
 
 func newPlacement() placement {
-	return placement{asks: map[kind]*api.Ask{}, refusals: map[kind]pause{}, shunned: map[string]pause{}, blacklist: map[string]bool{}}
+	return placement{asks: map[kind]*api.Ask{}, refusals: map[kind]pause{}, shunned: map[string]pause{}, blacklist: map[string]bool{},
+		turns: turns{tolerances: map[string]tolerance{}}}
 }
 
 func hostOf(node string) string { return cluster.NodeID(node).Host() }

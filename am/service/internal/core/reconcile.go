@@ -59,7 +59,9 @@ func (s *slot) keeper() (best *instance) {
 }
 
 // holdsOn reports whether an instance of another revision does the slot's work until the slot's turn comes.
-func (s *slot) holdsOn(i *instance) bool { return !s.wanted(i) && !i.leaving() && (i.ready() || i.silent) }
+func (s *slot) holdsOn(i *instance) bool {
+	return !s.wanted(i) && !i.leaving() && (i.ready() || i.silent)
+}
 
 // standIn returns the one instance that serves until the keeper is ready, or nil.
 func (s *slot) standIn(keeper *instance) (best *instance) {

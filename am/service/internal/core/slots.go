@@ -18,6 +18,8 @@ type group struct {
 	started bool
 	// proven is set once an instance has been ready.
 	proven bool
+	// How many of its slots should do their part, and how many do, as of the last plan.
+	wanted, available int
 }
 
 // slot is one numbered place in a component. It has one instance, or two while that is replaced.
@@ -89,8 +91,14 @@ func (c *Core) plan() {
 		if count > 0 {
 			c.slot(g.name, count-1)
 		}
+		g.wanted, g.available = 0, 0
 		for _, s := range g.slots {
-			c.aim(s)
+			if c.aim(s); s.want == nil {
+				continue
+			}
+			if g.wanted++; c.available(s) {
+				g.available++
+			}
 		}
 		for len(g.slots) > count && len(g.slots[len(g.slots)-1].instances) == 0 {
 			g.slots = g.slots[:len(g.slots)-1]
@@ -135,16 +143,7 @@ func (c *Core) available(s *slot) bool {
 // blocker names a component that must be ready before a slot may start, or returns "".
 func (c *Core) blocker(s *slot) string {
 	for _, name := range s.want.GetAfter() {
-		wanted, available := 0, 0
-		for _, earlier := range c.group(name).slots {
-			if earlier.want == nil {
-				continue
-			}
-			if wanted++; c.available(earlier) {
-				available++
-			}
-		}
-		if available < wanted && (available == 0 || !s.group.started && !c.record.GetWasReady()) {
+		if g := c.group(name); g.available < g.wanted && (g.available == 0 || !s.group.started && !c.record.GetWasReady()) {
 			return name
 		}
 	}

@@ -17,11 +17,16 @@ const (
 // turns shares the blacklist, which is a master's only way to rule a host out and holds for all its
 // asks. The components that spread take it in turn, with a turn for those that need none.
 type turns struct {
-	holder    string // A component, or "" for the others.
-	ends      time.Time
-	fruitless int
-	// tolerated is how many of a component's instances a host may have and still be given another.
-	tolerated map[string]int
+	holder     string // A component, or "" for the others.
+	ends       time.Time
+	fruitless  int
+	tolerances map[string]tolerance // By component, while it needs containers.
+}
+
+// tolerance is how far a component has given way on spreading.
+type tolerance struct {
+	// A host with up to most of its instances may be given another. Those with up to full had no room.
+	most, full int
 }
 
 // neighbours counts, by host, the instances that a new one in a slot would run beside.
@@ -44,7 +49,7 @@ func (c *Core) crowded(s *slot) map[string]bool {
 		return hosts
 	}
 	for host, count := range neighbours(s) {
-		if s.want.GetSpread() == api.ServiceComponent_SPREAD_REQUIRED || count > c.placement.turns.tolerated[s.group.name] {
+		if s.want.GetSpread() == api.ServiceComponent_SPREAD_REQUIRED || count > c.placement.turns.tolerances[s.group.name].most {
 			hosts[host] = true
 		}
 	}
@@ -55,21 +60,24 @@ func (c *Core) crowded(s *slot) map[string]bool {
 // spreads asks for one container at a time, since each changes where the next may go.
 func (c *Core) spread(needy []*slot) (asking []*slot, avoided map[string]bool) {
 	t := &c.placement.turns
-	contenders, tolerated := map[string]*slot{}, map[string]int{}
+	contenders, seen := map[string]*slot{}, map[string]bool{}
 	for _, s := range needy {
 		name := s.group.name
 		if s.want.GetSpread() != api.ServiceComponent_SPREAD_UNSPECIFIED {
-			if _, seen := tolerated[name]; seen {
+			if seen[name] {
 				continue
 			}
-			if tolerated[name] = t.tolerated[name]; len(c.crowded(s)) > 0 {
+			if seen[name] = true; c.outOfHosts(s) {
+				c.tolerateMore(s, t.tolerances[name].full)
+			}
+			if len(c.crowded(s)) > 0 {
 				contenders[name] = s
 				continue
 			}
 		}
 		asking, contenders[""] = append(asking, s), nil
 	}
-	t.tolerated = tolerated
+	maps.DeleteFunc(t.tolerances, func(name string, _ tolerance) bool { return !seen[name] })
 	order := slices.Sorted(maps.Keys(contenders))
 	if len(order) == 0 || order[len(order)-1] == "" {
 		t.ends, t.fruitless = time.Time{}, 0
@@ -81,7 +89,7 @@ func (c *Core) spread(needy []*slot) (asking []*slot, avoided map[string]bool) {
 		t.pass(c.now, order)
 	} else if c.due(t.ends) {
 		if holder != nil && holder.want.GetSpread() == api.ServiceComponent_SPREAD_PREFERRED {
-			c.tolerateMore(holder)
+			c.tolerateMore(holder, t.tolerances[t.holder].most)
 			t.ends = time.Time{}
 			return c.spread(needy)
 		}
@@ -106,9 +114,17 @@ func (t *turns) pass(now time.Time, order []string) {
 	t.holder, t.ends = order[at%len(order)], now.Add(doubled(firstTurn, t.fruitless, maxTurn))
 }
 
+// outOfHosts reports whether all the hosts that a slot tolerates were found full a moment ago, so that
+// another turn would only be a wait.
+func (c *Core) outOfHosts(s *slot) bool {
+	t := c.placement.turns.tolerances[s.group.name]
+	return t.most > 0 && len(c.crowded(s)) > 0 &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(neighbours(s))), func(count int) bool { return count > t.full && count <= t.most })
+}
+
 // tolerateMore lets in the least crowded of the hosts that a slot keeps off.
-func (c *Core) tolerateMore(s *slot) {
+func (c *Core) tolerateMore(s *slot, full int) {
 	counts, crowded := neighbours(s), c.crowded(s)
 	maps.DeleteFunc(counts, func(host string, _ int) bool { return !crowded[host] })
-	c.placement.turns.tolerated[s.group.name] = slices.Min(slices.Collect(maps.Values(counts)))
+	c.placement.turns.tolerances[s.group.name] = tolerance{most: slices.Min(slices.Collect(maps.Values(counts))), full: full}
 }

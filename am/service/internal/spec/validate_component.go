@@ -23,7 +23,10 @@ const (
 	maxWaitMs = 24 * 60 * 60 * 1000
 )
 
-var variablePattern = regexp.MustCompile(`^[^=\s]+$`)
+var (
+	variablePattern = regexp.MustCompile(`^[^=\s]+$`)
+	uploadPattern   = regexp.MustCompile(`^upload:[0-9a-f]{64}$`)
+)
 
 func (c *checker) component(at string, component *api.ServiceComponent) {
 	c.name(at, component.GetName())
@@ -148,6 +151,8 @@ func (c *checker) files(at string, files []*api.File) {
 		switch {
 		case !filepath.IsLocal(name) || name == "." || file.GetUrl() == "":
 			c.fault(at, "%.100q needs a source, and a name inside an instance's folder; write SOURCE#NAME", name)
+		case strings.HasPrefix(file.GetUrl(), "upload:") && !uploadPattern.MatchString(file.GetUrl()):
+			c.fault(at, "the URL of %.100q is not upload:SHA256; use the one that the upload returned", name)
 		case names[name]:
 			c.fault(at, "two files are named %.100q; rename one with SOURCE#NAME", name)
 		}
