@@ -40,6 +40,9 @@ func (j Job) MasterLaunch() *api.LaunchSpec {
 	if j.Label != "" {
 		arguments = append(arguments, "--label="+j.Label)
 	}
+	if j.Gang {
+		arguments = append(arguments, "--gang", fmt.Sprint("--mpi=", j.MPI))
+	}
 	environment := map[string]string{}
 	for i, file := range j.Files {
 		if public := text.PublicURL(file.GetUrl()); public != file.GetUrl() {
@@ -71,6 +74,8 @@ func parseJob(arguments, environ []string) (Job, error) {
 	flags.Int64Var(&job.Resource.MemoryMb, "memory", 0, "")
 	flags.Int64Var(&job.Resource.Vcores, "vcores", 0, "")
 	flags.StringVar(&job.Label, "label", "", "")
+	flags.BoolVar(&job.Gang, "gang", false, "")
+	flags.BoolVar(&job.MPI, "mpi", false, "")
 	flags.Func("resource", "", func(value string) (err error) {
 		name, amount, _ := strings.Cut(value, "=")
 		job.Resource.Named[name], err = strconv.ParseInt(amount, 10, 64)

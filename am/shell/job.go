@@ -3,6 +3,8 @@
 // A task that is preempted, lost or never launched always runs again. One that fails by its own
 // fault runs again up to Job.Retries times. The job succeeds if every task does. A restarted master
 // adopts the running tasks and repeats none that has finished.
+//
+// The tasks of a gang start together, and all run again if one does not succeed.
 package shell
 
 import (
@@ -14,6 +16,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/clew/clew/am/internal/member"
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/text"
 )
@@ -25,6 +28,8 @@ const (
 	maxTasks   = 1_000_000
 	maxRetries = 1000
 	maxFiles   = 1000
+	// maxMembers keeps a gang's layout inside what a master may save.
+	maxMembers = 4096
 	// maxStringBytes keeps an argument or a variable under Linux's limit of 128 KiB for one.
 	maxStringBytes = 127 << 10
 	// maxSpecBytes keeps the master's launch spec inside one commit.
@@ -51,6 +56,11 @@ type Job struct {
 	Environment map[string]string
 	// Files are put in each task's working folder. At most 1,000.
 	Files []*api.File
+	// Gang starts all the tasks together, at most 4,096, and tells each where the others are. Retries
+	// then counts failures of the gang.
+	Gang bool
+	// MPI also serves PMI-1 to each task, as mpiexec does. It needs Gang.
+	MPI bool
 }
 
 // Validate refuses a job that cannot run. Its errors hold no environment values.
@@ -60,6 +70,10 @@ func (j Job) Validate() error {
 		return invalid("the job has no command; give a program and its arguments")
 	case j.Count < 1 || j.Count > maxTasks:
 		return invalid("a job has from 1 to %d tasks, not %d", maxTasks, j.Count)
+	case j.Gang && j.Count > maxMembers:
+		return invalid("a gang has at most %d tasks, not %d; use fewer and larger ones", maxMembers, j.Count)
+	case j.MPI && !j.Gang:
+		return invalid("an MPI job is a gang; set Gang too")
 	case j.Retries < 0 || j.Retries > maxRetries:
 		return invalid("a task has from 0 to %d retries, not %d", maxRetries, j.Retries)
 	case j.Resource.GetMemoryMb() < 0 || j.Resource.GetVcores() < 0:
@@ -97,7 +111,7 @@ func (j Job) validateEnvironment() error {
 		if name == "" || strings.Contains(name, "=") || faultOf(name) != "" {
 			return invalid("%.100q cannot name an environment variable; use letters, digits and underscores", name)
 		}
-		if name == indexVariable || name == countVariable {
+		if name == indexVariable || name == countVariable || j.Gang && member.Sets(name, j.MPI) {
 			return invalid("clew sets %s for each task; use another name", name)
 		}
 		if fault := faultOf(name + j.Environment[name]); fault != "" {
@@ -145,7 +159,11 @@ func invalid(format string, args ...any) error {
 func (j Job) taskLaunch(index int) *api.LaunchSpec {
 	environment := map[string]string{indexVariable: strconv.Itoa(index), countVariable: strconv.Itoa(j.Count)}
 	maps.Copy(environment, j.Environment)
-	return &api.LaunchSpec{Arguments: j.Command, Environment: environment, Files: j.Files}
+	spec := &api.LaunchSpec{Arguments: j.Command, Environment: environment, Files: j.Files}
+	if j.Gang {
+		spec.Builtin, spec.Arguments = true, member.Arguments(index, j.MPI, j.Command)
+	}
+	return spec
 }
 
 func taskName(index int) string { return taskPrefix + strconv.Itoa(index) }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/clew/clew/am"
+	"github.com/clew/clew/am/internal/member"
 )
 
 const (
@@ -37,3 +38,7 @@ func Main(ctx context.Context, args []string) int {
 	fmt.Fprintf(os.Stderr, "%s: %v\n", subcommand, err)
 	return exitFailed
 }
+
+// MemberMain is `clew gang-member`, given the arguments after that word. It is what a gang's master starts in
+// each container: it waits for the other members, and then runs the job's command. It returns the exit status.
+func MemberMain(args []string) int { return member.Main(args) }

@@ -21,6 +21,9 @@ type runner struct {
 }
 
 func run(ctx context.Context, job Job, options am.Options) error {
+	if job.Gang {
+		return runGang(ctx, job, options)
+	}
 	master, err := am.Register(ctx, options)
 	if err != nil {
 		return err

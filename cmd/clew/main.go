@@ -26,6 +26,8 @@ func main() {
 			os.Exit(mapreduce.MasterMain(context.Background()))
 		case "mapreduce-task":
 			os.Exit(mapreduce.TaskMain(context.Background()))
+		case "gang-member":
+			os.Exit(shell.MemberMain(os.Args[2:]))
 		case "shell-master":
 			os.Exit(shell.Main(context.Background(), os.Args[2:]))
 		}

@@ -31,6 +31,7 @@ const (
 // jobFlags are the flags of `run` that describe the application.
 type jobFlags struct {
 	set                                      *pflag.FlagSet
+	gang, mpi                                bool
 	count, retries                           int
 	memoryMB, vcores, masterMB               int64
 	priority, masterAttempts                 int32
@@ -58,6 +59,8 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	flags.StringVar(&f.visibility, "visibility", "application", "`WHO` shares a node's copy of each file: this application, all of yours (private), or public")
 	flags.StringArrayVar(&f.env, "env", nil, "set `K=V` for each task; K alone passes on your own value (repeatable)")
 	flags.IntVar(&f.retries, "retries", 0, "try a failed task `N` more times")
+	flags.BoolVar(&f.gang, "gang", false, "start all tasks together or none, and all again if one fails")
+	flags.BoolVar(&f.mpi, "mpi", false, "run an MPICH program as a gang, one rank to a task")
 	flags.StringVar(&f.lifetime, "lifetime", "", "kill the application after this `TIME`, such as 90s or 2h")
 	return f
 }
@@ -79,7 +82,7 @@ func (f *jobFlags) job(command []string) (*job, error) {
 		return nil, err
 	}
 	j := &job{
-		Job: shell.Job{Command: command, Count: f.count, Retries: f.retries, Environment: map[string]string{},
+		Job: shell.Job{Command: command, Count: f.count, Retries: f.retries, Gang: f.gang || f.mpi, MPI: f.mpi, Environment: map[string]string{},
 			Resource: &api.Resource{MemoryMb: f.memoryMB, Vcores: f.vcores, Named: named}},
 		submission: &api.Submission{Name: f.name, Type: shell.ApplicationType, Queue: f.queue, Tags: f.tags, Label: f.label,
 			MasterResource: &api.Resource{MemoryMb: f.masterMB, Vcores: 1}, KeepContainers: true, MaxAttempts: f.masterAttempts,

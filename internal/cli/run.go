@@ -40,9 +40,11 @@ func newRunCommand() *cobra.Command {
 		Short: "Run copies of a command, and print their output, timeline and cost",
 		Long: "Runs copies of a command, each in its own container, with no shell between. A task sees CLEW_TASK_INDEX,\n" +
 			"CLEW_TASK_COUNT, CONTAINER_ID and TRACEPARENT. The tasks' standard output goes to standard output, and all\n" +
-			"else to standard error. The exit status is 0 only if the application succeeded. Ctrl-C kills it.",
+			"else to standard error. The exit status is 0 only if the application succeeded. Ctrl-C kills it.\n\n" +
+			"A task of a gang also sees RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, MASTER_PORT and CLEW_GANG_PEERS.",
 		Example: `  clew run --local -n 4 -- sh -c 'echo task $CLEW_TASK_INDEX'
   clew run -n 100 --memory 2048 --retries 2 --file job.sh -- ./job.sh
+  clew run --mpi -n 16 --file solver -- ./solver
   app=$(clew run --detach --queue etl --lifetime 2h -- /opt/etl/load)`,
 	}}
 	flags := r.Flags()
@@ -132,6 +134,9 @@ func (r *runCommand) follow(interrupted context.Context, id string) error {
 		time.AfterFunc(killPatience, func() { giveUp(fmt.Errorf("%s is killed, and some of its containers are still stopping", id)) })
 	})()
 
+	if r.local && r.job.Gang {
+		go r.killIfTooLarge(ctx, id)
+	}
 	incomplete, err := watch.Job(ctx, r.patient, r.console, id, r.job.Count)
 	switch {
 	case errors.Is(err, syscall.EPIPE):
@@ -142,6 +147,19 @@ func (r *runCommand) follow(interrupted context.Context, id string) error {
 		return fmt.Errorf("%w; %s goes on, and `clew logs %[2]s --follow` shows it", err, id)
 	}
 	return r.summarize(ctx, id, incomplete)
+}
+
+// killIfTooLarge ends a gang that waits for a larger cluster, which a private one never becomes.
+func (r *runCommand) killIfTooLarge(ctx context.Context, id string) {
+	for commit := range r.patient.Events(ctx, &api.StreamEventsRequest{ApplicationId: id, Follow: true, Kinds: []string{"wait_changed"}}) {
+		for _, event := range commit.GetEvents() {
+			if wait := event.GetWaitChanged().GetWait(); wait.GetReason() == api.WaitReason_WAIT_REASON_GANG_TOO_LARGE {
+				gang := wait.GetGang()
+				_ = r.kill(id, fmt.Sprintf("this machine has room for %d of the gang's %d tasks; lower -n, --memory or --vcores", gang.GetRoom(), gang.GetMembers()))
+				return
+			}
+		}
+	}
 }
 
 func (r *runCommand) kill(id, reason string) error {

@@ -32,7 +32,7 @@ type Cluster interface {
 }
 
 var watchedKinds = []string{"container_granted", "container_localizing", "container_running", "container_ended",
-	"wait_changed", "attempt_ended", "application_closed"}
+	"ask_changed", "wait_changed", "attempt_ended", "application_closed"}
 
 type job struct {
 	console *Console
@@ -40,6 +40,8 @@ type job struct {
 	tasks   int    // 0 if progress is not wanted.
 	only    string // The one container to follow, if any.
 
+	gangBegan  bool // A task has run since the last ask for a gang.
+	restarts   int
 	over       bool
 	began      time.Time
 	nextReport time.Duration
@@ -116,7 +118,7 @@ func (j *job) hear(ctx context.Context, event *api.Event, now time.Time) {
 		}
 	case *api.ContainerRunning:
 		if c := j.containers[body.GetContainerId()]; c != nil {
-			j.running++
+			j.running, j.gangBegan = j.running+1, true
 			j.output.started(c, now)
 		}
 	case *api.ContainerEnded:
@@ -125,6 +127,13 @@ func (j *job) hear(ctx context.Context, event *api.Event, now time.Time) {
 			j.output.ended(ctx, c, body.GetExit(), now)
 			j.count(c)
 			j.over = c.id == j.only
+		}
+	case *api.AskChanged:
+		if body.GetAsk().GetGang() && j.gangBegan {
+			j.succeeded, j.gangBegan = 0, false
+			if j.restarts++; j.restarts <= maxNotes {
+				j.note("The gang starts again")
+			}
 		}
 	case *api.ApplicationClosed:
 		j.over = true

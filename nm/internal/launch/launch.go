@@ -13,6 +13,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+
+	"github.com/clew/clew/internal/program"
 )
 
 // Files that Prepare may put in the working folder.
@@ -85,7 +88,7 @@ func Prepare(spec Spec, site Site) (Program, error) {
 	if len(spec.Shell) == 0 {
 		maps.Copy(env, spec.Environment)
 		maps.Copy(env, fixed)
-		path, err := find(spec.Arguments[0], env["PATH"], site.WorkDir)
+		path, err := program.Find(spec.Arguments[0], env["PATH"], site.WorkDir)
 		return Program{Path: path, Args: spec.Arguments, Env: list(env)}, err
 	}
 
@@ -117,4 +120,9 @@ func list(env map[string]string) []string {
 	}
 	slices.Sort(variables)
 	return variables
+}
+
+// Explain says why the kernel refused to execute p, which exists.
+func (p Program) Explain(errno syscall.Errno) string {
+	return program.Explain(p.Args[0], p.Path, errno)
 }

@@ -1,4 +1,5 @@
-package launch
+// Package program finds a container's program, and says why it cannot be run.
+package program
 
 import (
 	"errors"
@@ -13,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// find resolves a program as a shell would, but with the container's PATH and folder.
-func find(name, searchPath, workDir string) (string, error) {
+// Find resolves a program as a shell would, but with the container's PATH and folder.
+func Find(name, searchPath, workDir string) (string, error) {
 	within := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -53,8 +54,8 @@ func executable(name, path string) error {
 	return nil
 }
 
-// Explain says why the kernel refused to execute p, which exists.
-func (p Program) Explain(errno syscall.Errno) string {
+// Explain says why the kernel refused to execute a program that exists at a path.
+func Explain(name, path string, errno syscall.Errno) string {
 	cause := errno.Error()
 	switch errno {
 	case syscall.ENOEXEC:
@@ -62,7 +63,7 @@ func (p Program) Explain(errno syscall.Errno) string {
 	case syscall.E2BIG:
 		cause = "its arguments and environment are too long for the kernel: pass them in a file"
 	case syscall.ENOENT:
-		line, isScript := strings.CutPrefix(firstLine(p.Path), "#!")
+		line, isScript := strings.CutPrefix(firstLine(path), "#!")
 		if words := strings.Fields(line); isScript && strings.HasSuffix(line, "\r") {
 			cause = "it has Windows line endings: save it with Unix ones"
 		} else if isScript && len(words) > 0 {
@@ -71,7 +72,7 @@ func (p Program) Explain(errno syscall.Errno) string {
 			cause = "it, or the dynamic loader that it names, does not exist on the node"
 		}
 	}
-	return fmt.Sprintf("program %.200q cannot be run: %s", p.Args[0], cause)
+	return fmt.Sprintf("program %.200q cannot be run: %s", name, cause)
 }
 
 func firstLine(path string) string {
