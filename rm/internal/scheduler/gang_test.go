@@ -1,7 +1,9 @@
 package scheduler_test
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,11 +26,13 @@ func gangsKeepTheRulesAndSettle(t *rapid.T, policy string) {
 	w.windUp()
 }
 
-// gangWorld has limits of every kind, and preempts only where masters deadlock.
+// gangWorld has limits of every kind, and preempts only where masters deadlock. No queue is exempt from that.
 func gangWorld(t *rapid.T, policy string) *world {
 	w := &world{T: t}
 	f := w.drawFiles(policy)
 	f.site["yarn.resourcemanager.scheduler.monitor.enable"], f.site["yarn.scheduler.fair.preemption"] = "false", "false"
+	maps.DeleteFunc(f.capacity, func(key, _ string) bool { return strings.HasSuffix(key, ".disable_preemption") })
+	f.allocations = strings.ReplaceAll(f.allocations, "<allowPreemptionFrom>false</allowPreemptionFrom>", "")
 	t.Logf("capacity: %v\nallocations: %s", f.capacity, f.allocations)
 	w.sim = newSim(t, f.load(t), true)
 	watch(w.sim)

@@ -23,26 +23,30 @@ func (s *Scheduler) breakGangDeadlock() {
 	}
 }
 
-// gaveWayTo reports whether a container is a member or the master of a gang that was let go ahead of an ask: the ask is
-// for a master that waited already, or its application's master was taken for that gang. To preempt the gang in turn
-// would bring the masters, and so the deadlock, back again and again.
-func (a *ask) gaveWayTo(c *cluster.Container) bool {
-	member := c
-	if c.Master() {
-		if at := slices.IndexFunc(c.App.Containers, func(c *cluster.Container) bool { return tollOf(c) == itsGang }); at >= 0 {
-			member = c.App.Containers[at]
-		}
+// A gang that runs beyond its queue's share may be preempted, and find the same masters in its way again. These two
+// rules keep that from going round for ever.
+
+// gaveWayTo reports whether a container is a member or the master of a gang for which the application's own master
+// was once taken. The application does not preempt that gang in turn.
+func (a *app) gaveWayTo(c *cluster.Container) bool {
+	if tollOf(c) == itself || !a.lostMasterTo(c.App) {
+		return false
 	}
-	switch {
-	case tollOf(member) != itsGang:
-		if !c.Master() || !slices.ContainsFunc(c.App.Demands, func(d *cluster.Demand) bool { return d.Record.GetGang() }) {
-			return false
-		}
-	case a.shape.master && a.demand.Record.GetBatches()[0].GetAskedMs() <= member.Record.GetGrantedMs():
-		return true
-	}
-	return slices.ContainsFunc(a.app.source.Record.GetPreemptors(), func(p *api.Preemptor) bool {
-		return p.GetMasters() > 0 && p.GetApplicationId() == c.App.Record.GetId()
+	return slices.ContainsFunc(c.App.Containers, func(c *cluster.Container) bool { return tollOf(c) == itsGang }) ||
+		slices.ContainsFunc(c.App.Demands, func(d *cluster.Demand) bool { return d.Record.GetGang() })
+}
+
+// wouldTakeInVain reports whether a gang has had this application's master before, and has been preempted by one that is still there.
+func (s *Scheduler) wouldTakeInVain(gang, other *app) bool {
+	return other.lostMasterTo(gang.source) && slices.ContainsFunc(gang.source.Record.GetPreemptors(), func(p *api.Preemptor) bool {
+		id, err := cluster.ParseAppID(p.GetApplicationId())
+		return err == nil && p.GetContainers() > p.GetMasters() && s.state.Apps[id] != nil && s.state.Apps[id] != other.source
+	})
+}
+
+func (a *app) lostMasterTo(other *cluster.App) bool {
+	return slices.ContainsFunc(a.source.Record.GetPreemptors(), func(p *api.Preemptor) bool {
+		return p.GetMasters() > 0 && p.GetApplicationId() == other.Record.GetId()
 	})
 }
 
@@ -92,13 +96,14 @@ func (s *Scheduler) clearFor(a *ask, stuck []*app) bool {
 	hope, staying := s.lasting(a, false), s.lasting(a, true)
 	for _, other := range stuck {
 		m := other.masterContainer
-		if other == a.app || s.nodes[m.Node].partition != part || !s.nodes[m.Node].usable {
+		if other == a.app || s.nodes[m.Node].partition != part {
 			continue
 		}
 		if a.outlastedBy(m) {
 			s.occupy(hope, m, -1)
 		}
-		if m.Record.GetPreemption() == nil && (s.firstAsk(other).gang != nil || !other.queue.config.GetPreemption().GetExempt()) {
+		exempt := s.firstAsk(other).gang == nil && other.queue.config.GetPreemption().GetExempt()
+		if m.Record.GetPreemption() == nil && !exempt && !s.wouldTakeInVain(a.app, other) {
 			victims = append(victims, m)
 			s.occupy(staying, m, -1)
 		} else {

@@ -151,7 +151,10 @@ func (s *Scheduler) mayLook() bool {
 
 func (s *Scheduler) occupancyOf(part *partition, stays func(*cluster.Container) bool) *occupancy {
 	o := newOccupancy()
-	for _, n := range part.all.nodes {
+	for _, n := range s.nodes { // Those that are not usable too, since their containers count against limits.
+		if n.partition != part {
+			continue
+		}
 		s.gangs.looks += 1 + len(n.source.Containers)
 		for _, c := range n.source.Containers {
 			if stays(c) {

@@ -122,7 +122,7 @@ func (s *Scheduler) groundsOf(a *ask) (g grounds) {
 func (s *Scheduler) mayTake(a *ask, g grounds, victim *cluster.Container) bool {
 	st := s.stakeOf(victim, s.nodes[victim.Node])
 	p, mine, theirs := a.pool(), a.leaf, st.leaf
-	if st.app == a.app || theirs.queue.config.GetPreemption().GetExempt() || a.gaveWayTo(victim) {
+	if st.app == a.app || theirs.queue.config.GetPreemption().GetExempt() || a.app.gaveWayTo(victim) {
 		return false
 	}
 	if theirs.pool.borrows {
