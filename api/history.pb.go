@@ -21,6 +21,69 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// LogAggregation is how far an application's logs have come into the store, in YARN's words.
+type LogAggregation int32
+
+const (
+	LogAggregation_LOG_AGGREGATION_UNSPECIFIED LogAggregation = 0
+	// The configuration keeps logs on their nodes.
+	LogAggregation_LOG_AGGREGATION_DISABLED LogAggregation = 1
+	// None has come and it has not finished, or it has launched no container.
+	LogAggregation_LOG_AGGREGATION_NOT_START LogAggregation = 2
+	LogAggregation_LOG_AGGREGATION_RUNNING   LogAggregation = 3
+	// It is closed, and the logs of all its containers have come.
+	LogAggregation_LOG_AGGREGATION_SUCCEEDED LogAggregation = 4
+	// It closed over ten minutes ago, and some have not come.
+	LogAggregation_LOG_AGGREGATION_TIME_OUT LogAggregation = 5
+)
+
+// Enum value maps for LogAggregation.
+var (
+	LogAggregation_name = map[int32]string{
+		0: "LOG_AGGREGATION_UNSPECIFIED",
+		1: "LOG_AGGREGATION_DISABLED",
+		2: "LOG_AGGREGATION_NOT_START",
+		3: "LOG_AGGREGATION_RUNNING",
+		4: "LOG_AGGREGATION_SUCCEEDED",
+		5: "LOG_AGGREGATION_TIME_OUT",
+	}
+	LogAggregation_value = map[string]int32{
+		"LOG_AGGREGATION_UNSPECIFIED": 0,
+		"LOG_AGGREGATION_DISABLED":    1,
+		"LOG_AGGREGATION_NOT_START":   2,
+		"LOG_AGGREGATION_RUNNING":     3,
+		"LOG_AGGREGATION_SUCCEEDED":   4,
+		"LOG_AGGREGATION_TIME_OUT":    5,
+	}
+)
+
+func (x LogAggregation) Enum() *LogAggregation {
+	p := new(LogAggregation)
+	*p = x
+	return p
+}
+
+func (x LogAggregation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LogAggregation) Descriptor() protoreflect.EnumDescriptor {
+	return file_clew_v1_history_proto_enumTypes[0].Descriptor()
+}
+
+func (LogAggregation) Type() protoreflect.EnumType {
+	return &file_clew_v1_history_proto_enumTypes[0]
+}
+
+func (x LogAggregation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LogAggregation.Descriptor instead.
+func (LogAggregation) EnumDescriptor() ([]byte, []int) {
+	return file_clew_v1_history_proto_rawDescGZIP(), []int{0}
+}
+
 type UsageGroup int32
 
 const (
@@ -60,11 +123,11 @@ func (x UsageGroup) String() string {
 }
 
 func (UsageGroup) Descriptor() protoreflect.EnumDescriptor {
-	return file_clew_v1_history_proto_enumTypes[0].Descriptor()
+	return file_clew_v1_history_proto_enumTypes[1].Descriptor()
 }
 
 func (UsageGroup) Type() protoreflect.EnumType {
-	return &file_clew_v1_history_proto_enumTypes[0]
+	return &file_clew_v1_history_proto_enumTypes[1]
 }
 
 func (x UsageGroup) Number() protoreflect.EnumNumber {
@@ -73,7 +136,7 @@ func (x UsageGroup) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UsageGroup.Descriptor instead.
 func (UsageGroup) EnumDescriptor() ([]byte, []int) {
-	return file_clew_v1_history_proto_rawDescGZIP(), []int{0}
+	return file_clew_v1_history_proto_rawDescGZIP(), []int{1}
 }
 
 // ApplicationReport is an application's record, with what follows from it at the time of asking.
@@ -103,10 +166,11 @@ type ApplicationReport struct {
 	Reserved           *Resource `protobuf:"bytes,15,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	ReservedContainers int32     `protobuf:"varint,16,opt,name=reserved_containers,json=reservedContainers,proto3" json:"reserved_containers,omitempty"`
 	// Allocated over its queue's guaranteed amount, and over the cluster's capacity, where 1 is 100%.
-	QueueShare    float64 `protobuf:"fixed64,17,opt,name=queue_share,json=queueShare,proto3" json:"queue_share,omitempty"`
-	ClusterShare  float64 `protobuf:"fixed64,18,opt,name=cluster_share,json=clusterShare,proto3" json:"cluster_share,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	QueueShare     float64        `protobuf:"fixed64,17,opt,name=queue_share,json=queueShare,proto3" json:"queue_share,omitempty"`
+	ClusterShare   float64        `protobuf:"fixed64,18,opt,name=cluster_share,json=clusterShare,proto3" json:"cluster_share,omitempty"`
+	LogAggregation LogAggregation `protobuf:"varint,19,opt,name=log_aggregation,json=logAggregation,proto3,enum=clew.v1.LogAggregation" json:"log_aggregation,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ApplicationReport) Reset() {
@@ -263,6 +327,13 @@ func (x *ApplicationReport) GetClusterShare() float64 {
 		return x.ClusterShare
 	}
 	return 0
+}
+
+func (x *ApplicationReport) GetLogAggregation() LogAggregation {
+	if x != nil {
+		return x.LogAggregation
+	}
+	return LogAggregation_LOG_AGGREGATION_UNSPECIFIED
 }
 
 type ListApplicationsRequest struct {
@@ -572,7 +643,7 @@ func (x *ListContainersRequest) GetLiveOnly() bool {
 
 type ListContainersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the order of their grants. A page ends early once it holds 2 MiB.
+	// In the order of their grants. A page ends early once it holds 2 MiB, or once node_id has passed over 20,000.
 	Containers    []*Container `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
 	NextPageToken string       `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// The base URLs of their nodes, by id, except those that have been forgotten.
@@ -1206,7 +1277,7 @@ var File_clew_v1_history_proto protoreflect.FileDescriptor
 
 const file_clew_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x15clew/v1/history.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/event.proto\x1a\x16clew/v1/resource.proto\x1a\x12clew/v1/wait.proto\"\xc9\x05\n" +
+	"\x15clew/v1/history.proto\x12\aclew.v1\x1a\x19clew/v1/application.proto\x1a\x17clew/v1/container.proto\x1a\x13clew/v1/event.proto\x1a\x16clew/v1/resource.proto\x1a\x12clew/v1/wait.proto\"\x8b\x06\n" +
 	"\x11ApplicationReport\x126\n" +
 	"\vapplication\x18\x01 \x01(\v2\x14.clew.v1.ApplicationR\vapplication\x12$\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0e.clew.v1.UsageR\x05usage\x12/\n" +
@@ -1230,7 +1301,8 @@ const file_clew_v1_history_proto_rawDesc = "" +
 	"\x13reserved_containers\x18\x10 \x01(\x05R\x12reservedContainers\x12\x1f\n" +
 	"\vqueue_share\x18\x11 \x01(\x01R\n" +
 	"queueShare\x12#\n" +
-	"\rcluster_share\x18\x12 \x01(\x01R\fclusterShare\"\xfa\x03\n" +
+	"\rcluster_share\x18\x12 \x01(\x01R\fclusterShare\x12@\n" +
+	"\x0flog_aggregation\x18\x13 \x01(\x0e2\x17.clew.v1.LogAggregationR\x0elogAggregation\"\xfa\x03\n" +
 	"\x17ListApplicationsRequest\x121\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x19.clew.v1.ApplicationStateR\x06states\x12\x14\n" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x16\n" +
@@ -1316,7 +1388,14 @@ const file_clew_v1_history_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\v2\x11.clew.v1.UsageRowR\x05total\x12+\n" +
 	"\x06advice\x18\x03 \x03(\v2\x13.clew.v1.SizeAdviceR\x06advice\x12\x1f\n" +
 	"\vfolded_rows\x18\x04 \x01(\x03R\n" +
-	"foldedRows*\x88\x01\n" +
+	"foldedRows*\xc8\x01\n" +
+	"\x0eLogAggregation\x12\x1f\n" +
+	"\x1bLOG_AGGREGATION_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18LOG_AGGREGATION_DISABLED\x10\x01\x12\x1d\n" +
+	"\x19LOG_AGGREGATION_NOT_START\x10\x02\x12\x1b\n" +
+	"\x17LOG_AGGREGATION_RUNNING\x10\x03\x12\x1d\n" +
+	"\x19LOG_AGGREGATION_SUCCEEDED\x10\x04\x12\x1c\n" +
+	"\x18LOG_AGGREGATION_TIME_OUT\x10\x05*\x88\x01\n" +
 	"\n" +
 	"UsageGroup\x12\x1b\n" +
 	"\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -1337,56 +1416,58 @@ func file_clew_v1_history_proto_rawDescGZIP() []byte {
 	return file_clew_v1_history_proto_rawDescData
 }
 
-var file_clew_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_clew_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_clew_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_clew_v1_history_proto_goTypes = []any{
-	(UsageGroup)(0),                  // 0: clew.v1.UsageGroup
-	(*ApplicationReport)(nil),        // 1: clew.v1.ApplicationReport
-	(*ListApplicationsRequest)(nil),  // 2: clew.v1.ListApplicationsRequest
-	(*ListApplicationsResponse)(nil), // 3: clew.v1.ListApplicationsResponse
-	(*ListContainersRequest)(nil),    // 4: clew.v1.ListContainersRequest
-	(*ListContainersResponse)(nil),   // 5: clew.v1.ListContainersResponse
-	(*StreamEventsRequest)(nil),      // 6: clew.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),     // 7: clew.v1.StreamEventsResponse
-	(*GetStateRequest)(nil),          // 8: clew.v1.GetStateRequest
-	(*GetUsageRequest)(nil),          // 9: clew.v1.GetUsageRequest
-	(*UsageRow)(nil),                 // 10: clew.v1.UsageRow
-	(*SizeAdvice)(nil),               // 11: clew.v1.SizeAdvice
-	(*GetUsageResponse)(nil),         // 12: clew.v1.GetUsageResponse
-	nil,                              // 13: clew.v1.ListContainersResponse.NodeUrlsEntry
-	(*Application)(nil),              // 14: clew.v1.Application
-	(*Usage)(nil),                    // 15: clew.v1.Usage
-	(*Resource)(nil),                 // 16: clew.v1.Resource
-	(*Wait)(nil),                     // 17: clew.v1.Wait
-	(*Demand)(nil),                   // 18: clew.v1.Demand
-	(ApplicationState)(0),            // 19: clew.v1.ApplicationState
-	(FinalStatus)(0),                 // 20: clew.v1.FinalStatus
-	(*Container)(nil),                // 21: clew.v1.Container
-	(*Event)(nil),                    // 22: clew.v1.Event
+	(LogAggregation)(0),              // 0: clew.v1.LogAggregation
+	(UsageGroup)(0),                  // 1: clew.v1.UsageGroup
+	(*ApplicationReport)(nil),        // 2: clew.v1.ApplicationReport
+	(*ListApplicationsRequest)(nil),  // 3: clew.v1.ListApplicationsRequest
+	(*ListApplicationsResponse)(nil), // 4: clew.v1.ListApplicationsResponse
+	(*ListContainersRequest)(nil),    // 5: clew.v1.ListContainersRequest
+	(*ListContainersResponse)(nil),   // 6: clew.v1.ListContainersResponse
+	(*StreamEventsRequest)(nil),      // 7: clew.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),     // 8: clew.v1.StreamEventsResponse
+	(*GetStateRequest)(nil),          // 9: clew.v1.GetStateRequest
+	(*GetUsageRequest)(nil),          // 10: clew.v1.GetUsageRequest
+	(*UsageRow)(nil),                 // 11: clew.v1.UsageRow
+	(*SizeAdvice)(nil),               // 12: clew.v1.SizeAdvice
+	(*GetUsageResponse)(nil),         // 13: clew.v1.GetUsageResponse
+	nil,                              // 14: clew.v1.ListContainersResponse.NodeUrlsEntry
+	(*Application)(nil),              // 15: clew.v1.Application
+	(*Usage)(nil),                    // 16: clew.v1.Usage
+	(*Resource)(nil),                 // 17: clew.v1.Resource
+	(*Wait)(nil),                     // 18: clew.v1.Wait
+	(*Demand)(nil),                   // 19: clew.v1.Demand
+	(ApplicationState)(0),            // 20: clew.v1.ApplicationState
+	(FinalStatus)(0),                 // 21: clew.v1.FinalStatus
+	(*Container)(nil),                // 22: clew.v1.Container
+	(*Event)(nil),                    // 23: clew.v1.Event
 }
 var file_clew_v1_history_proto_depIdxs = []int32{
-	14, // 0: clew.v1.ApplicationReport.application:type_name -> clew.v1.Application
-	15, // 1: clew.v1.ApplicationReport.usage:type_name -> clew.v1.Usage
-	16, // 2: clew.v1.ApplicationReport.allocated:type_name -> clew.v1.Resource
-	16, // 3: clew.v1.ApplicationReport.pending:type_name -> clew.v1.Resource
-	17, // 4: clew.v1.ApplicationReport.wait:type_name -> clew.v1.Wait
-	18, // 5: clew.v1.ApplicationReport.demands:type_name -> clew.v1.Demand
-	16, // 6: clew.v1.ApplicationReport.reserved:type_name -> clew.v1.Resource
-	19, // 7: clew.v1.ListApplicationsRequest.states:type_name -> clew.v1.ApplicationState
-	20, // 8: clew.v1.ListApplicationsRequest.final_statuses:type_name -> clew.v1.FinalStatus
-	1,  // 9: clew.v1.ListApplicationsResponse.reports:type_name -> clew.v1.ApplicationReport
-	21, // 10: clew.v1.ListContainersResponse.containers:type_name -> clew.v1.Container
-	13, // 11: clew.v1.ListContainersResponse.node_urls:type_name -> clew.v1.ListContainersResponse.NodeUrlsEntry
-	22, // 12: clew.v1.StreamEventsResponse.events:type_name -> clew.v1.Event
-	0,  // 13: clew.v1.GetUsageRequest.by:type_name -> clew.v1.UsageGroup
-	10, // 14: clew.v1.GetUsageResponse.rows:type_name -> clew.v1.UsageRow
-	10, // 15: clew.v1.GetUsageResponse.total:type_name -> clew.v1.UsageRow
-	11, // 16: clew.v1.GetUsageResponse.advice:type_name -> clew.v1.SizeAdvice
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 0: clew.v1.ApplicationReport.application:type_name -> clew.v1.Application
+	16, // 1: clew.v1.ApplicationReport.usage:type_name -> clew.v1.Usage
+	17, // 2: clew.v1.ApplicationReport.allocated:type_name -> clew.v1.Resource
+	17, // 3: clew.v1.ApplicationReport.pending:type_name -> clew.v1.Resource
+	18, // 4: clew.v1.ApplicationReport.wait:type_name -> clew.v1.Wait
+	19, // 5: clew.v1.ApplicationReport.demands:type_name -> clew.v1.Demand
+	17, // 6: clew.v1.ApplicationReport.reserved:type_name -> clew.v1.Resource
+	0,  // 7: clew.v1.ApplicationReport.log_aggregation:type_name -> clew.v1.LogAggregation
+	20, // 8: clew.v1.ListApplicationsRequest.states:type_name -> clew.v1.ApplicationState
+	21, // 9: clew.v1.ListApplicationsRequest.final_statuses:type_name -> clew.v1.FinalStatus
+	2,  // 10: clew.v1.ListApplicationsResponse.reports:type_name -> clew.v1.ApplicationReport
+	22, // 11: clew.v1.ListContainersResponse.containers:type_name -> clew.v1.Container
+	14, // 12: clew.v1.ListContainersResponse.node_urls:type_name -> clew.v1.ListContainersResponse.NodeUrlsEntry
+	23, // 13: clew.v1.StreamEventsResponse.events:type_name -> clew.v1.Event
+	1,  // 14: clew.v1.GetUsageRequest.by:type_name -> clew.v1.UsageGroup
+	11, // 15: clew.v1.GetUsageResponse.rows:type_name -> clew.v1.UsageRow
+	11, // 16: clew.v1.GetUsageResponse.total:type_name -> clew.v1.UsageRow
+	12, // 17: clew.v1.GetUsageResponse.advice:type_name -> clew.v1.SizeAdvice
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_clew_v1_history_proto_init() }
@@ -1408,7 +1489,7 @@ func file_clew_v1_history_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clew_v1_history_proto_rawDesc), len(file_clew_v1_history_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -215,11 +215,11 @@ type QueueReport struct {
 	Load       *Load     `protobuf:"bytes,8,opt,name=load,proto3" json:"load,omitempty"`
 	Guaranteed *Resource `protobuf:"bytes,9,opt,name=guaranteed,proto3" json:"guaranteed,omitempty"`
 	Maximum    *Resource `protobuf:"bytes,10,opt,name=maximum,proto3" json:"maximum,omitempty"`
-	// The nodes without a label first, then each label that it may use or has containers on.
+	// The nodes without a label first, then each label that it names, is guaranteed some of, or has work on.
 	Partitions []*QueuePartition `protobuf:"bytes,11,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// A finished application counts in the queue in which it finished.
 	Applications *ApplicationCounts `protobuf:"bytes,12,opt,name=applications,proto3" json:"applications,omitempty"`
-	// The unfinished ones whose master has been let in, and the others.
+	// The unfinished ones whose master has been let in, and the others. At a past moment, those that had begun.
 	ActiveApplications  int32 `protobuf:"varint,13,opt,name=active_applications,json=activeApplications,proto3" json:"active_applications,omitempty"`
 	PendingApplications int32 `protobuf:"varint,14,opt,name=pending_applications,json=pendingApplications,proto3" json:"pending_applications,omitempty"`
 	// Those with an ask that is not met.

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/clew/clew/internal/cluster"
 )
 
+const maxReportedDemands = 100
+
 // Report describes an application, live or long over. It leaves the progress at 0.
 func (p *Projections) Report(id cluster.AppID, nowMs int64) (*api.ApplicationReport, error) {
 	var report *api.ApplicationReport
@@ -18,22 +21,34 @@ func (p *Projections) Report(id cluster.AppID, nowMs int64) (*api.ApplicationRep
 			report = liveReport(m.state, app, nowMs)
 		}
 	})
-	if err != nil || report != nil {
-		return report, err
+	if err != nil {
+		return nil, err
+	} else if report != nil {
+		return report, found.addLogAggregation(report, nowMs)
 	}
 	record, err := found.closedRecord()
 	if err != nil {
 		return nil, err
 	}
-	return &api.ApplicationReport{
+	report = &api.ApplicationReport{
 		Application: record, Usage: proto.CloneOf(record.GetUsage()), Allocated: &api.Resource{}, Pending: &api.Resource{},
 		Diagnostics: record.GetDiagnostics(), NowMs: nowMs,
-	}, nil
+	}
+	return report, found.addLogAggregation(report, nowMs)
 }
 
 func liveReport(state *cluster.State, app *cluster.App, nowMs int64) *api.ApplicationReport {
 	pending, pendingContainers := app.Pending()
+	var demands []*api.Demand
+	for _, demand := range app.Demands {
+		if record := demand.Record; record.GetCount() > 0 && len(demands) < maxReportedDemands {
+			demands = append(demands, proto.CloneOf(&api.Demand{
+				Key: record.GetKey(), Resource: record.GetResource(), Count: record.GetCount(), Label: record.GetLabel(), Strict: record.GetStrict(),
+			}))
+		}
+	}
 	return &api.ApplicationReport{
+		Demands:     demands,
 		Application: proto.CloneOf(app.Record), Usage: app.UsageAt(nowMs),
 		Allocated: state.Names().Proto(app.Allocated), Pending: state.Names().Proto(pending),
 		Containers: int32(len(app.Containers)), PendingContainers: int32(min(pendingContainers, math.MaxInt32)),
@@ -45,15 +60,25 @@ func liveReport(state *cluster.State, app *cluster.App, nowMs int64) *api.Applic
 type finding struct {
 	trail
 	id    cluster.AppID
-	open  bool // The id is issued, or the application live.
+	open  bool    // The id is issued, or the application live.
+	kept  []entry // The unflushed part of its page of kept logs.
 	store *store
 	owner *Projections
+}
+
+// newFinding is called under the lock. The trail is nil unless it is in memory.
+func (p *Projections) newFinding(m *model, id cluster.AppID, t *trail) *finding {
+	found := &finding{id: id, open: m.trails[id.Sequence] != nil, kept: m.kept[int64(id.Sequence)/appsPerKeptPage], store: m.store, owner: p}
+	if t != nil {
+		found.trail = *t
+	}
+	return found
 }
 
 // find looks up an id that has been issued. If it is still open, whileOpen is called under the
 // lock, with the application if it has been submitted.
 func (p *Projections) find(id cluster.AppID, whileOpen func(*model, *cluster.App)) (*finding, error) {
-	found := &finding{id: id, owner: p}
+	var found *finding
 	var inMemory *trail
 	err := p.read(func(m *model) error {
 		if timestamp := m.state.Cluster.GetTimestampMs(); id.Cluster != timestamp {
@@ -65,13 +90,9 @@ func (p *Projections) find(id cluster.AppID, whileOpen func(*model, *cluster.App
 		if cluster.CountSkipped(m.state.Cluster.GetSkippedApplications(), int64(id.Sequence), int64(id.Sequence)) > 0 {
 			return notFound("%s is not in the log: if it was ever issued, it was lost when the log was restored", id)
 		}
-		if inMemory, found.open = m.trails[id.Sequence]; found.open {
+		inMemory = cmp.Or(m.trails[id.Sequence], m.closed[id.Sequence])
+		if found = p.newFinding(m, id, inMemory); found.open {
 			whileOpen(m, m.state.Apps[id])
-		} else {
-			inMemory = m.closed[id.Sequence]
-		}
-		if found.store = m.store; inMemory != nil {
-			found.trail = *inMemory
 		}
 		return nil
 	})

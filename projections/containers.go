@@ -56,16 +56,34 @@ func (p *Projections) ListContainers(request *api.ListContainersRequest) (*api.L
 	if err != nil {
 		return nil, err
 	}
-	found, granted, err := p.containersAfter(id, after, size)
+	choice := containerChoice{app: id, node: request.GetNodeId()}
+	if text := request.GetAttemptId(); text != "" {
+		attempt, err := cluster.ParseAttemptID(text)
+		if err != nil {
+			return nil, err
+		} else if attempt.App != id {
+			return nil, invalid("%s is not an attempt of %s", attempt, id)
+		}
+		choice.attempt = &attempt
+	}
+	list := p.listAllContainers
+	if request.GetLiveOnly() {
+		list = p.listLiveContainers
+	}
+	found, next, err := list(choice, after, size)
 	if err != nil {
 		return nil, err
 	}
-	response := &api.ListContainersResponse{}
-	for bytes := 0; len(found) > 0 && bytes < maxPageBytes; found = found[1:] {
-		response.Containers, bytes = append(response.Containers, found[0]), bytes+proto.Size(found[0])
+	response, bytes := &api.ListContainersResponse{}, 0
+	for _, container := range found {
+		if bytes >= maxPageBytes {
+			next = container.GetOrdinal() - 1
+			break
+		}
+		response.Containers, bytes = append(response.Containers, container), bytes+proto.Size(container)
 	}
-	if last := after + int64(len(response.Containers)); last < granted {
-		response.NextPageToken = strconv.FormatInt(last, 10)
+	if next > 0 {
+		response.NextPageToken = strconv.FormatInt(next, 10)
 	}
 	return response, nil
 }

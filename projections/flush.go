@@ -2,6 +2,7 @@ package projections
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/clew/clew/eventlog"
@@ -9,7 +10,7 @@ import (
 
 const (
 	// schemaVersion rises with any change to the rows or to what is computed for them.
-	schemaVersion = 2
+	schemaVersion = 3
 	// livePartBytes keeps a part of the live state out of Badger's value log.
 	livePartBytes = 128 << 10
 	// The live state is written whole again once its changes outweigh it and this much, which bounds a restart's work.
@@ -20,10 +21,11 @@ const (
 // flush too large for one transaction may be cut short anywhere, and is then simply done again.
 type cursor struct {
 	position            eventlog.Position
-	firstPart, nextPart int64 // Of the live state.
-	wholeBytes          int64 // Of the live state when it was last written whole.
-	changeBytes         int64 // Written since.
-	leaves              int64 // Of the ledger.
+	firstPart, nextPart int64         // Of the live state.
+	wholeBytes          int64         // Of the live state when it was last written whole.
+	changeBytes         int64         // Written since.
+	leaves              int64         // Of the ledger.
+	strips              [strips]int64 // Their lengths.
 }
 
 func (c cursor) encode() ([]byte, error) {
@@ -31,7 +33,7 @@ func (c cursor) encode() ([]byte, error) {
 	var e encoder
 	e.uint(schemaVersion)
 	e.bytes(position)
-	for _, n := range []int64{c.firstPart, c.nextPart, c.wholeBytes, c.changeBytes, c.leaves} {
+	for _, n := range append([]int64{c.firstPart, c.nextPart, c.wholeBytes, c.changeBytes, c.leaves}, c.strips[:]...) {
 		e.int(n)
 	}
 	return e, err
@@ -44,6 +46,9 @@ func decodeCursor(data []byte) (cursor, error) {
 	}
 	position := d.bytes()
 	c := cursor{firstPart: d.int(), nextPart: d.int(), wholeBytes: d.int(), changeBytes: d.int(), leaves: d.int()}
+	for at := range c.strips {
+		c.strips[at] = d.int()
+	}
 	if d.err != nil {
 		return c, fmt.Errorf("the cursor: %w", d.err)
 	}
@@ -102,7 +107,11 @@ func (m *model) write() (cursor, map[*trail]trail, error) {
 		}
 		rows, next.leaves = append(rows, leaf...), next.leaves+1
 	}
-	rows = append(rows, m.liveRows(&next, spilled)...)
+	parts, err := m.stripRows(&next)
+	if err != nil {
+		return next, nil, err
+	}
+	rows = slices.Concat(rows, parts, m.liveRows(&next, spilled))
 
 	root, err := next.encode()
 	if err != nil {
@@ -127,8 +136,11 @@ func (m *model) historyRows() ([]row, error) {
 		scratch = after.encode(scratch[:0])
 		rows = append(append(rows, pages...), compressedRow(key{kind: appRow, major: int64(t.sequence)}, scratch))
 	}
-	for page, added := range m.index {
-		k := key{kind: indexPage, major: page}
+	pages := maps.Clone(m.index)
+	for page, added := range m.kept {
+		pages[key{kind: keptPage, major: page}] = added
+	}
+	for k, added := range pages {
 		extended, err := m.store.extendPage(k, added)
 		if err != nil {
 			return nil, err

@@ -96,6 +96,7 @@ func TestALiveReportCountsWhatRunsAndWhatWaits(t *testing.T) {
 	report, err := r.Report(app.ID, startMs+1500)
 	require.NoError(t, err)
 	requireSame(t, &api.ApplicationReport{
+		Demands: []*api.Demand{{Key: &api.DemandKey{Requested: testlog.Size(2048, 2)}, Resource: testlog.Size(2048, 2), Count: 3}}, LogAggregation: api.LogAggregation_LOG_AGGREGATION_NOT_START,
 		Application: app.Record, Allocated: testlog.Size(3072, 3), Pending: testlog.Size(6144, 6), Containers: 2, PendingContainers: 3,
 		Usage: &api.Usage{MbMs: 3072 * 1500, VcoreMs: 4500, YarnMbSeconds: 4608, YarnVcoreSeconds: 4}, NowMs: startMs + 1500,
 	}, report)

@@ -2,7 +2,6 @@ package projections
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -21,6 +20,7 @@ const (
 type listed struct {
 	sequence int32
 	report   *api.ApplicationReport
+	finding  *finding // Of one that is live.
 }
 
 // ListApplications returns a page of the applications that match, live and closed, newest first.
@@ -39,29 +39,33 @@ func (p *Projections) ListApplications(request *api.ListApplicationsRequest, now
 	if err != nil {
 		return nil, err
 	}
+	if filter.only != (cluster.AppID{}) {
+		return p.listOne(filter, nowMs)
+	}
 
 	// One more than fits is fetched, to know whether there is a next page.
 	var found []listed
-	var index indexView
+	var index *indexView
 	var newest cluster.AppID
 	err = p.read(func(m *model) error {
 		newest = m.appID(m.state.Cluster.GetLastApplication())
-		index = indexView{store: m.store, last: newest.Sequence, open: map[int64][]int32{}, unflushed: maps.Clone(m.index)}
-		index.skipped = m.state.Cluster.GetSkippedApplications() // It only grows, at its end.
-		for sequence := range m.trails {
-			index.open[indexPageOf(sequence)] = append(index.open[indexPageOf(sequence)], sequence)
-		}
+		index = m.indexView()
 		if before > 0 {
 			newest.Sequence = int32(min(before-1, int64(newest.Sequence)))
 		}
-		found = listLive(m.state, filter, newest.Sequence, size+1, nowMs)
+		found = p.listLive(m, filter, newest.Sequence, size+1, nowMs)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
+	for _, live := range found {
+		if err := live.finding.addLogAggregation(live.report, nowMs); err != nil {
+			return nil, err
+		}
+	}
 	if !filter.liveOnly() {
-		closed, err := p.listClosed(&index, filter, newest, size+1, nowMs)
+		closed, err := p.listClosed(index, filter, newest, size+1, nowMs)
 		if err != nil {
 			return nil, err
 		}
@@ -80,16 +84,27 @@ func (p *Projections) ListApplications(request *api.ListApplicationsRequest, now
 	return response, nil
 }
 
-func listLive(state *cluster.State, filter *filter, newest int32, count int, nowMs int64) (found []listed) {
+func (p *Projections) listOne(filter *filter, nowMs int64) (*api.ListApplicationsResponse, error) {
+	switch report, err := p.Report(filter.only, nowMs); {
+	case err == nil && filter.matches(report.GetApplication()):
+		return &api.ListApplicationsResponse{Reports: []*api.ApplicationReport{report}}, nil
+	case err == nil || api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND:
+		return &api.ListApplicationsResponse{}, nil
+	default:
+		return nil, err
+	}
+}
+
+func (p *Projections) listLive(m *model, filter *filter, newest int32, count int, nowMs int64) (found []listed) {
 	var apps []*cluster.App
-	for id, app := range state.Apps {
+	for id, app := range m.state.Apps {
 		if id.Sequence <= newest && filter.matches(app.Record) {
 			apps = append(apps, app)
 		}
 	}
 	slices.SortFunc(apps, func(a, b *cluster.App) int { return b.ID.Compare(a.ID) })
 	for _, app := range apps[:min(count, len(apps))] {
-		found = append(found, listed{app.ID.Sequence, liveReport(state, app, nowMs)})
+		found = append(found, listed{app.ID.Sequence, liveReport(m.state, app, nowMs), p.newFinding(m, app.ID, m.trails[app.ID.Sequence])})
 	}
 	return found
 }
@@ -112,7 +127,7 @@ func (p *Projections) listClosed(index *indexView, filter *filter, newest cluste
 			if !filter.matches(report.GetApplication()) {
 				continue
 			}
-			if found = append(found, listed{sequence, report}); len(found) == count {
+			if found = append(found, listed{sequence: sequence, report: report}); len(found) == count {
 				return found, nil
 			}
 		}

@@ -165,7 +165,7 @@ func loadModel(store *store) (*model, error) {
 	if m.position = m.cursor.position; m.state.Cluster.GetSlot() != uint64(m.position.Slot) {
 		return nil, fmt.Errorf("the live state is of slot %d, and the cursor of slot %d", m.state.Cluster.GetSlot(), m.position.Slot)
 	}
-	return m, nil
+	return m, m.loadSegments()
 }
 
 func (m *model) decodeLive(run []byte) error {

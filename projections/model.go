@@ -23,6 +23,9 @@ type model struct {
 	trails map[int32]*trail // By sequence number: of issued ids and live applications.
 	unflushed
 
+	chronicle *chronicle
+	open      [tapes][]byte // The last segment of each, flushed or not.
+
 	applying mark
 	latest   *trail // Most changes are to the same application as the one before.
 
@@ -35,7 +38,9 @@ type unflushed struct {
 	weight  int
 	changes changes
 	closed  map[int32]*trail
-	index   map[int64][]entry // By page.
+	index   map[key][]entry   // Summaries and texts, by page.
+	kept    map[int64][]entry // By page.
+	tails   [strips]encoder
 	ledger  ledgerBuilder
 }
 
@@ -47,13 +52,13 @@ func newModel(store *store) *model {
 }
 
 func (m *model) adopt(state *cluster.State) {
-	m.state = state
+	m.state, m.chronicle = state, newChronicle(state)
 	state.Observe(observer{model: m})
 }
 
 // forget drops what has been flushed.
 func (m *model) forget() {
-	m.unflushed = unflushed{changes: newChanges(), closed: map[int32]*trail{}, index: map[int64][]entry{}}
+	m.unflushed = unflushed{changes: newChanges(), closed: map[int32]*trail{}, index: map[key][]entry{}, kept: map[int64][]entry{}}
 }
 
 func (m *model) apply(c *commit, watch Watcher) error {
@@ -67,6 +72,15 @@ func (m *model) apply(c *commit, watch Watcher) error {
 		if expired := event.GetApplicationIdExpired(); expired != nil {
 			id, _ := cluster.ParseAppID(expired.GetApplicationId()) // Apply has parsed it.
 			m.close(m.touch(id), nil)
+		} else if kept := event.GetLogsKept(); kept != nil {
+			m.noteKept(c, kept)
+		}
+		m.audit(c, event)
+	}
+	for t, changes := range m.chronicle.take() {
+		if err := m.extend(tapeID(t), c.TimeMs, changes); err != nil {
+			m.torn = true
+			return err
 		}
 	}
 	m.position = c.Position
@@ -98,15 +112,16 @@ func (m *model) touch(id cluster.AppID) *trail {
 
 // close moves an application, or with no record an expired id, from the live state to history.
 func (m *model) close(t *trail, record *api.Application) {
-	var summary []byte
+	var summary, text []byte
 	if record != nil {
-		t.record, summary = marshal(nil, record), summarize(record)
+		t.record, summary, text = marshal(nil, record), summarize(record), searchText(record)
 	}
 	m.closed[t.sequence], m.latest = t, nil
 	delete(m.trails, t.sequence)
 	m.changes.dropTrail(t)
-	page := indexPageOf(t.sequence)
-	m.index[page] = append(m.index[page], entry{placeInPage(t.sequence), summary})
+	place := placeInPage(t.sequence)
+	summaries, texts := key{kind: indexPage, major: indexPageOf(t.sequence)}, key{kind: textPage, major: indexPageOf(t.sequence)}
+	m.index[summaries], m.index[texts] = append(m.index[summaries], entry{place, summary}), append(m.index[texts], entry{place, text})
 }
 
 // wakeup returns a channel that is closed at an application's next event, or when the model is given up.
@@ -155,6 +170,9 @@ func (o observer) ContainerChanged(c *cluster.Container) {
 func (o observer) ContainerEnded(c *cluster.Container) {
 	t := o.touch(c.App.ID)
 	t.ended = append(t.ended, entry{c.Record.GetOrdinal(), marshal(nil, c.Record)})
+	if c.Record.GetLocalizingMs() != 0 {
+		t.launched++
+	}
 	o.changes.dropContainer(c)
 	o.ledger.addContainer(c)
 }

@@ -24,8 +24,11 @@ const (
 	appRow        rowKind = 'a' // By sequence number: a closed application, or an id that expired.
 	containerPage rowKind = 'c' // By sequence number and page: containers that have ended.
 	indexPage     rowKind = 'i' // By page: what lists filter closed applications by.
+	keptPage      rowKind = 'k' // By page: how many containers' logs are in the store. The one kind that may be absent.
 	livePart      rowKind = 'l' // By number: a piece of the live state and its changes.
 	markPage      rowKind = 'm' // By sequence number and page: the commits that hold an application's events.
+	stripPart     rowKind = 's' // By strip and number: a piece of a tape.
+	textPage      rowKind = 't' // By page: what searches look in.
 	ledgerRow     rowKind = 'u' // By level and number: usage.
 )
 

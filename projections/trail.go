@@ -26,6 +26,7 @@ type trail struct {
 	markPages int64   // Full pages, which come before marks.
 	marks     []mark  // Never empty.
 	ended     []entry // Encoded containers that are in no page, by ordinal.
+	launched  int64   // Ended containers that a node had accepted, and so has logs of.
 	stored    bool    // The live state on disk includes it.
 }
 
@@ -50,6 +51,7 @@ func (d *decoder) marks() (marks []mark) {
 
 func (t *trail) encode(e encoder) encoder {
 	e.bytes(t.record)
+	e.uint(uint64(t.launched))
 	e.uint(uint64(t.markPages))
 	e.marks(t.marks)
 	e.entries(t.ended)
@@ -58,7 +60,7 @@ func (t *trail) encode(e encoder) encoder {
 
 func decodeTrail(sequence int32, data []byte) (trail, error) {
 	d := decoder{data: data}
-	t := trail{sequence: sequence, record: d.bytes(), markPages: int64(d.uint()), marks: d.marks(), ended: d.entries()}
+	t := trail{sequence: sequence, record: d.bytes(), launched: int64(d.uint()), markPages: int64(d.uint()), marks: d.marks(), ended: d.entries()}
 	return t, d.err
 }
 

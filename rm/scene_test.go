@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -66,6 +67,7 @@ type scene struct {
 	manager     *Manager
 	credentials map[party]rpc.Credentials
 	node        *api.NodeSpec
+	control     controlServer
 
 	app, container string
 	unusedID       string // Issued to the owner.
@@ -104,11 +106,25 @@ func (logServer) ReadLog(ctx context.Context, r *connect.Request[api.ReadLogRequ
 	return err
 }
 
+// controlServer is the rest of it.
+type controlServer struct{ lastSignal atomic.Int32 }
+
+func (*controlServer) ListLogs(context.Context, *connect.Request[api.ListLogsRequest]) (*connect.Response[api.ListLogsResponse], error) {
+	return connect.NewResponse(&api.ListLogsResponse{Files: []*api.LogFile{{Name: "stdout", SizeBytes: 6}}}), nil
+}
+
+func (c *controlServer) SignalContainer(_ context.Context, r *connect.Request[api.SignalContainerRequest]) (*connect.Response[api.SignalContainerResponse], error) {
+	c.lastSignal.Store(int32(r.Msg.GetSignal()))
+	return connect.NewResponse(&api.SignalContainerResponse{}), nil
+}
+
 func newScene(t *testing.T) *scene {
 	s := &scene{t: t, options: Options{DataDir: t.TempDir(), ConfDir: sceneConf(t), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}}
 	s.start()
-	_, logs := apiconnect.NewContainerManagerServiceHandler(logServer{})
-	node := httptest.NewServer(logs)
+	mux := http.NewServeMux()
+	mux.Handle(apiconnect.NewContainerManagerServiceHandler(logServer{}))
+	mux.Handle(apiconnect.NewContainerControlServiceHandler(&s.control))
+	node := httptest.NewServer(mux)
 	t.Cleanup(node.Close)
 	s.node = &api.NodeSpec{Id: node.Listener.Addr().String(), Incarnation: "first", Capacity: &api.Resource{MemoryMb: 1 << 20, Vcores: 1000}}
 

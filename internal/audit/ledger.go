@@ -15,6 +15,7 @@ import (
 // manager and every replay would make alike, still shows.
 type ledger struct {
 	nodes      map[string]*nodeAccount
+	resized    map[string]*api.Resource // By an administrator. That outlasts the node's account.
 	apps       map[cluster.AppID]*appAccount
 	containers map[string]*grant
 	// Ids only rise, so these two tell a used id from a new one without a list of all.
@@ -63,7 +64,7 @@ func (a *amounts) add(size *api.Resource, times int64) {
 
 func newLedger() *ledger {
 	return &ledger{
-		nodes: map[string]*nodeAccount{}, apps: map[cluster.AppID]*appAccount{},
+		nodes: map[string]*nodeAccount{}, resized: map[string]*api.Resource{}, apps: map[cluster.AppID]*appAccount{},
 		containers: map[string]*grant{}, issued: map[cluster.AppID]struct{}{},
 	}
 }
@@ -85,6 +86,8 @@ func (l *ledger) add(event *api.Event, memoryOnly bool) error {
 			l.nodes[spec.GetId()] = &nodeAccount{}
 		}
 		l.nodes[spec.GetId()].capacity = spec.GetCapacity()
+	case *api.Event_NodeResourcesUpdated:
+		l.resized[body.NodeResourcesUpdated.GetNodeId()] = body.NodeResourcesUpdated.GetResource()
 	case *api.Event_NodeForgotten:
 		delete(l.nodes, body.NodeForgotten.GetNodeId())
 	case *api.Event_ApplicationIdIssued:
@@ -135,11 +138,16 @@ func (l *ledger) grant(e *api.ContainerGranted, atMs int64, memoryOnly bool) err
 			err = fmt.Errorf("%s over-grants node %s, to %d %s of its %d", id, e.GetNodeId(), held, name, capacity)
 		}
 	}
-	over("MB", size.GetMemoryMb(), node.held.mb, node.capacity.GetMemoryMb())
+	given := cmp.Or(l.resized[e.GetNodeId()], node.capacity)
+	over("MB", size.GetMemoryMb(), node.held.mb, given.GetMemoryMb())
 	if !memoryOnly {
-		over("vcores", size.GetVcores(), node.held.vcores, node.capacity.GetVcores())
+		over("vcores", size.GetVcores(), node.held.vcores, given.GetVcores())
 		for _, name := range slices.Sorted(maps.Keys(size.GetNamed())) {
-			over(name, size.GetNamed()[name], node.held.named[name], node.capacity.GetNamed()[name])
+			capacity, named := given.GetNamed()[name]
+			if !named {
+				capacity = node.capacity.GetNamed()[name]
+			}
+			over(name, size.GetNamed()[name], node.held.named[name], capacity)
 		}
 	}
 	l.containers[e.GetContainerId()] = &grant{nodeID: e.GetNodeId(), app: app, size: size, grantedMs: atMs}

@@ -85,3 +85,19 @@ func (s *State) updateNodeResources(e *api.NodeResourcesUpdated) error {
 	notify(s, Observer.NodeChanged, node)
 	return nil
 }
+
+// BriefNode returns a node's record without its orders and reports. It shares the specs, which are never changed.
+func BriefNode(record *api.Node) *api.Node {
+	return &api.Node{
+		Spec: record.GetSpec(), OwnSpec: record.GetOwnSpec(), State: record.GetState(), Diagnostics: record.GetDiagnostics(),
+		Generation: record.GetGeneration(), RegisteredMs: record.GetRegisteredMs(), ChangedMs: record.GetChangedMs(),
+		HealthReport: record.GetHealthReport(), HealthChangedMs: record.GetHealthChangedMs(), DecommissionDeadlineMs: record.GetDecommissionDeadlineMs(),
+	}
+}
+
+// CopyNode is BriefNode with the rest too.
+func CopyNode(record *api.Node) *api.Node {
+	node := BriefNode(record)
+	node.LastReport, node.LastOrder, node.Cleanups = record.GetLastReport(), record.GetLastOrder(), maps.Clone(record.GetCleanups())
+	return node
+}

@@ -35,6 +35,7 @@ func Diff(before, after *api.Config) []string {
 			lines = append(lines, "removed queue "+q.Path)
 		}
 	}
+	lines = append(lines, diffAddedLabels(before, after)...)
 	lines = append(lines, diffSettings(before.GetSettings(), after.GetSettings())...)
 	if len(lines) == 0 || before != nil && readsEnvironment(after) { // A variable or a built-in default may differ where the files read alike.
 		for _, field := range changedFields(before, after, "root", "settings") {

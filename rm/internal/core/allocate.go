@@ -21,9 +21,22 @@ const (
 // Allocate takes what a master has to say, all of it or none, and returns what it has to hear.
 func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*api.AllocateResponse, error) {
 	app, err := c.registeredApp(id)
-	if err != nil {
+	switch {
+	case request.GetLockstep() && c.hasUnregistered(id):
+		return &api.AllocateResponse{Nodes: int32(c.scheduler.UsableNodes())}, nil
+	case err != nil:
 		return nil, err
+	case request.GetLockstep():
+		request = inLockstep(app.Session, request)
 	}
+	response, err := c.allocate(app, request)
+	if err == nil && request.GetWantOutlook() {
+		response.Outlook = c.outlook(app, request.GetNumber())
+	}
+	return response, err
+}
+
+func (c *Core) allocate(app *cluster.App, request *api.AllocateRequest) (*api.AllocateResponse, error) {
 	c.liveness.masters[app.ID] = c.now
 	session, acknowledged := app.Session, request.GetAcknowledged()
 	response := &api.AllocateResponse{Nodes: int32(c.scheduler.UsableNodes())}
@@ -51,8 +64,12 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 	if err := checkTasks(app.ID, request.GetTasks()); err != nil {
 		return nil, err
 	}
+	if err := checkLengths(field{"the tracking URL", request.GetTrackingUrl(), maxNameBytes}); err != nil {
+		return nil, err
+	}
 
 	actor, before := masterActor(app), c.Emitted()
+	c.changeTrackingURL(app, request.GetTrackingUrl())
 	c.noteTasks(app, request.GetTasks())
 	c.changeBlacklist(app, request)
 	for _, container := range released {
@@ -75,7 +92,7 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 // OnlyListens reports whether a request is an Allocate with nothing in it that could be lost.
 func OnlyListens(request proto.Message) bool {
 	r, ok := request.(*api.AllocateRequest)
-	return ok && len(r.GetAsks())+len(r.GetRelease())+len(r.GetBlacklistAdd())+len(r.GetBlacklistRemove())+len(r.GetTasks()) == 0
+	return ok && len(r.GetAsks())+len(r.GetRelease())+len(r.GetBlacklistAdd())+len(r.GetBlacklistRemove())+len(r.GetTasks())+len(r.GetTrackingUrl()) == 0
 }
 
 // checkReleases returns the containers to give back that have not ended.

@@ -77,9 +77,14 @@ func countsAgainstMaster(exit *api.Exit) bool {
 }
 
 func (c *Core) endAttempt(app *cluster.App, cause api.Cause, ended *api.AttemptEnded) {
+	c.endAttemptAs(managerActor, app, cause, ended)
+}
+
+func (c *Core) endAttemptAs(actor *api.Actor, app *cluster.App, cause api.Cause, ended *api.AttemptEnded) {
 	ended.AttemptId, ended.Diagnostics = app.Attempt().GetId(), text.Cut(ended.GetDiagnostics(), maxAttemptDiagnosticsBytes)
 	delete(c.liveness.masters, app.ID)
-	c.emit(managerActor, cause, &api.Event{Body: &api.Event_AttemptEnded{AttemptEnded: ended}})
+	delete(c.nodeNews.readers, app.ID)
+	c.emit(actor, cause, &api.Event{Body: &api.Event_AttemptEnded{AttemptEnded: ended}})
 }
 
 func (c *Core) startOrGiveUp(app *cluster.App) {

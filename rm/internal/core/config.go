@@ -31,7 +31,16 @@ func (c *Core) RefreshConfig(user User, next *api.Config) ([]string, error) {
 	if _, err := c.state.Names().With(next.GetResourceTypes()); err != nil {
 		return nil, err
 	}
-	return c.setConfig(userActor(user), api.Cause_CAUSE_REQUEST, next), nil
+	return c.setConfig(userActor(user), api.Cause_CAUSE_REQUEST, config.KeepAddedLabels(c.state.Config, next)), nil
+}
+
+// RefreshPart takes one part of what was read from the files.
+func (c *Core) RefreshPart(user User, read *api.Config, part api.SettingsPart) (*api.RefreshSettingsResponse, error) {
+	next := config.TakePart(c.state.Config, read, part)
+	if next == nil {
+		return nil, invalid("the part must be ADMIN_ACL, USER_GROUPS, PROXY_USERS or MAX_PRIORITY")
+	}
+	return &api.RefreshSettingsResponse{Changes: c.setConfig(userActor(user), api.Cause_CAUSE_REQUEST, next)}, nil
 }
 
 // canBeLeaf covers the queues that were made on demand, which no comparison of two configurations can see.

@@ -13,6 +13,7 @@ import (
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/config"
 	"github.com/clew/clew/rm/internal/scheduler"
 )
 
@@ -44,6 +45,7 @@ type Core struct {
 	batch    batch
 	changes  changes
 	liveness liveness
+	nodeNews nodeNews
 	// strays remembers the phase in which each application's containers were last looked over.
 	strays map[cluster.AppID]phase
 	// oldestIssued is at or below the sequence number of every unused id.
@@ -61,7 +63,7 @@ func Lead(state *cluster.State, options Options, nowMs int64) *Core {
 		batch:    batch{slot: state.Cluster.GetSlot(), snapshotBytes: options.SnapshotBytes, grownBytes: options.GrownBytes},
 		liveness: newLiveness(), strays: map[cluster.AppID]phase{}, oldestIssued: state.NextAppID().Sequence,
 	}
-	c.changes = newChanges(state)
+	c.changes, c.nodeNews = newChanges(state), newNodeNews(state)
 	c.liveness.forgivenMs = c.now
 	for id := range state.Issued {
 		c.oldestIssued = min(c.oldestIssued, id.Sequence)
@@ -77,7 +79,7 @@ func Lead(state *cluster.State, options Options, nowMs int64) *Core {
 		Leader: options.Leader, Epoch: state.NextEpoch(),
 	}}})
 	if options.Config != nil {
-		c.setConfig(managerActor, api.Cause_CAUSE_STARTUP, options.Config)
+		c.setConfig(managerActor, api.Cause_CAUSE_STARTUP, config.KeepAddedLabels(state.Config, options.Config))
 	}
 	c.scheduler = scheduler.New(state, c.record)
 	c.endContainersOfAbsentNodes()
@@ -117,6 +119,7 @@ func (c *Core) emit(actor *api.Actor, cause api.Cause, event *api.Event) {
 		event.TimeMs = c.now
 	}
 	c.record(event)
+	c.nodeNews.note(event)
 }
 
 // record applies an event at once, so that the next decision sees it.
@@ -140,6 +143,12 @@ func (c *Core) TakeChangedWaits() []cluster.AppID { return c.scheduler.TakeChang
 
 // Queues returns every queue as the scheduler sees it.
 func (c *Core) Queues() []*api.QueueStatus { return c.scheduler.Queues() }
+
+// Survey returns every queue and label in full.
+func (c *Core) Survey() *scheduler.Survey { return c.scheduler.Survey() }
+
+// Reserved returns the room that is kept for each application that has any.
+func (c *Core) Reserved() map[cluster.AppID]*api.Load { return c.scheduler.Reserved() }
 
 func invalid(format string, args ...any) error {
 	return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, format, args...)

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/text"
@@ -47,6 +49,7 @@ func (c *Core) RegisterMaster(id cluster.AttemptID, request *api.RegisterMasterR
 	}
 	c.liveness.masters[app.ID] = c.now
 	if app.Attempt().GetState() != api.AttemptState_ATTEMPT_STATE_RUNNING {
+		c.nodeNews.subscribe(app.ID)
 		c.emit(masterActor(app), api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_MasterRegistered{MasterRegistered: &api.MasterRegistered{
 			AttemptId: id.String(), Host: request.GetHost(), Port: request.GetPort(), TrackingUrl: request.GetTrackingUrl(),
 		}}})
@@ -56,6 +59,8 @@ func (c *Core) RegisterMaster(id cluster.AttemptID, request *api.RegisterMasterR
 	response.Gangs = c.state.AllowsGangs()
 	response.MasterKey, response.TaskToken = c.liveKeys().Newest().ForMaster(id.String()), c.taskToken(app.ID)
 	response.SavedState, response.SavedRevision = c.savedState(app), app.Saved.GetRevision()
+	response.ResourceTypes, response.MemoryOnly = slices.Sorted(slices.Values(c.state.Names())), c.state.Config.GetMemoryOnly()
+	response.ViewAcl, response.ModifyAcl = app.Record.GetSubmission().GetViewAcl(), app.Record.GetSubmission().GetModifyAcl()
 	if app.Record.GetSubmission().GetKeepContainers() {
 		// Those that are stopping are inherited too: they may yet succeed, and their ends are announced.
 		for _, container := range cluster.Sorted(app.Containers) {

@@ -4,12 +4,17 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
 )
 
-// masterToken never expires: it opens nothing once its attempt has ended.
 func (c *Core) masterToken(attempt cluster.AttemptID) string {
-	return c.liveKeys().Newest().Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
+	return MasterToken(c.liveKeys().Newest(), attempt)
+}
+
+// MasterToken never expires: it opens nothing once its attempt has ended.
+func MasterToken(key auth.Key, attempt cluster.AttemptID) string {
+	return key.Sign(&api.Claims{Kind: api.TokenKind_TOKEN_KIND_MASTER, Subject: attempt.String()})
 }
 
 // taskToken never expires either: it finds no master once its application has finished.
@@ -23,7 +28,7 @@ func (c *Core) grantToken(container *cluster.Container) string {
 	return c.liveKeys().ForNode(record.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_GRANT, Subject: record.GetId(), ExpiresMs: record.GetExpiresMs(),
 		User: container.App.Record.GetUser(), Resource: record.GetResource(), Generation: container.Node.Record.GetGeneration(),
-		MemoryOnly: c.state.Config.GetMemoryOnly(), Traceparent: container.Traceparent(),
+		MemoryOnly: c.state.Config.GetMemoryOnly(), Traceparent: container.Traceparent(), NodeCapacity: c.capacityForLaunch(container.Node),
 	})
 }
 

@@ -83,22 +83,38 @@ func mayHold(key string, id cluster.ContainerID) bool {
 
 // Read sends one log of a container that ran on a node. Its error is logbundle.ErrAbsent if the store has none of them.
 func (s *Store) Read(ctx context.Context, node string, id cluster.ContainerID, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+	request = &api.ReadLogRequest{ContainerId: id.String(), File: request.GetFile(), Offset: request.GetOffset()}
+	return s.find(ctx, node, id, func(bundle io.ReaderAt, size int64) (sent bool, err error) {
+		err = logbundle.Read(bundle, size, request, func(piece *api.ReadLogResponse) error {
+			sent = true
+			return send(piece)
+		})
+		return sent, err
+	})
+}
+
+// List names the logs of a container that ran on a node. Its error is as Read's.
+func (s *Store) List(ctx context.Context, node string, id cluster.ContainerID) (files []*api.LogFile, err error) {
+	err = s.find(ctx, node, id, func(bundle io.ReaderAt, size int64) (_ bool, err error) {
+		files, err = logbundle.List(bundle, size, id.String())
+		return false, err
+	})
+	return files, err
+}
+
+// find tries the bundles that may hold a container, until one does or something of one has been sent.
+func (s *Store) find(ctx context.Context, node string, id cluster.ContainerID, try func(bundle io.ReaderAt, size int64) (sent bool, _ error)) error {
 	folder, err := folderOf(id.Attempt.App, node)
 	if err != nil {
 		return logbundle.ErrAbsent //nolint:nilerr // Write has refused them.
 	}
-	request = &api.ReadLogRequest{ContainerId: id.String(), File: request.GetFile(), Offset: request.GetOffset()}
 	for bundle, err := range s.Objects.List(ctx, folder) {
 		if err != nil {
 			return err
 		} else if !mayHold(bundle.Key, id) {
 			continue
 		}
-		sent := false
-		err = logbundle.Read(&window{ctx: ctx, objects: s.Objects, object: bundle}, bundle.Size, request, func(piece *api.ReadLogResponse) error {
-			sent = true
-			return send(piece)
-		})
+		sent, err := try(&window{ctx: ctx, objects: s.Objects, object: bundle}, bundle.Size)
 		if err == nil || api.KindOf(err) != api.ErrorKind_ERROR_KIND_UNSPECIFIED {
 			return err
 		} else if sent || !errors.Is(err, logbundle.ErrAbsent) && !errors.Is(err, fs.ErrNotExist) {

@@ -14,12 +14,34 @@ type Board struct {
 	mu       sync.RWMutex
 	waits    map[cluster.AppID]*api.Wait
 	progress map[cluster.AppID]float32
-	heardMs  map[cluster.NodeID]int64
-	queues   []*api.QueueStatus
+	heard    map[cluster.NodeID]Heard
+	queues   *queuePosting
+}
+
+// Heard is a node's newest call.
+type Heard struct {
+	AtMs        int64
+	Utilization *api.Utilization
+}
+
+type queuePosting struct {
+	all      []*api.QueueStatus
+	byPath   map[string]*api.QueueStatus
+	reserved map[cluster.AppID]*api.Load
+}
+
+func newQueuePosting(all []*api.QueueStatus, reserved map[cluster.AppID]*api.Load) *queuePosting {
+	posting := &queuePosting{all: all, byPath: make(map[string]*api.QueueStatus, len(all)), reserved: reserved}
+	for _, queue := range all {
+		posting.byPath[queue.GetPath()] = queue
+	}
+	return posting
 }
 
 func newBoard() *Board {
-	return &Board{waits: map[cluster.AppID]*api.Wait{}, progress: map[cluster.AppID]float32{}, heardMs: map[cluster.NodeID]int64{}}
+	return &Board{
+		waits: map[cluster.AppID]*api.Wait{}, progress: map[cluster.AppID]float32{}, heard: map[cluster.NodeID]Heard{}, queues: &queuePosting{},
+	}
 }
 
 // Wait returns why an application waits, or nil. The cause is current, and the numbers about a second old.
@@ -44,7 +66,28 @@ func (b *Board) Waiting() map[api.WaitReason]int {
 func (b *Board) Queues() []*api.QueueStatus {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.queues
+	return b.queues.all
+}
+
+// Queue returns one of Queues, or nil.
+func (b *Board) Queue(path string) *api.QueueStatus {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.queues.byPath[path]
+}
+
+// Reserved returns the room that was kept for an application at the time of Queues, or nil.
+func (b *Board) Reserved(id cluster.AppID) *api.Load {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.queues.reserved[id]
+}
+
+// Waits returns a copy of all the waits.
+func (b *Board) Waits() map[cluster.AppID]*api.Wait {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return maps.Clone(b.waits)
 }
 
 // Progress returns what an application's master last reported.
@@ -63,18 +106,18 @@ func (b *Board) SetProgress(id cluster.AppID, progress float32) {
 	}
 }
 
-// HeardMs returns when a node last called, or 0.
-func (b *Board) HeardMs(id cluster.NodeID) int64 {
+// Heard returns a node's last call, or the zero value.
+func (b *Board) Heard(id cluster.NodeID) Heard {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.heardMs[id]
+	return b.heard[id]
 }
 
 // SetHeard posts a call from a registered node.
-func (b *Board) SetHeard(id cluster.NodeID, nowMs int64) {
+func (b *Board) SetHeard(id cluster.NodeID, heard Heard) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.heardMs[id] = nowMs
+	b.heard[id] = heard
 }
 
 // someWaiting returns up to limit waiting applications. Which ones varies, so each has its turn.
@@ -92,7 +135,7 @@ func (b *Board) someWaiting(limit int) []cluster.AppID {
 }
 
 // post takes new waits, where nil ends one, and new queues unless they are nil.
-func (b *Board) post(waits map[cluster.AppID]*api.Wait, queues []*api.QueueStatus) {
+func (b *Board) post(waits map[cluster.AppID]*api.Wait, queues *queuePosting) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, wait := range waits {
@@ -112,5 +155,5 @@ func (b *Board) forgetGone(state *cluster.State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	maps.DeleteFunc(b.progress, func(id cluster.AppID, _ float32) bool { return state.Apps[id] == nil })
-	maps.DeleteFunc(b.heardMs, func(id cluster.NodeID, _ int64) bool { return state.Nodes[id] == nil })
+	maps.DeleteFunc(b.heard, func(id cluster.NodeID, _ Heard) bool { return state.Nodes[id] == nil })
 }

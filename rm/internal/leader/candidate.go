@@ -243,11 +243,11 @@ func (c *Candidate) lead(ctx context.Context, state *cluster.State, head eventlo
 		options.Config, options.NodeLists = c.options.Config, c.options.NodeLists
 	}
 	term := &Term{
-		Board: newBoard(), commands: make(chan *command, queueLength), wantBoard: make(chan chan error),
-		ended: make(chan struct{}), firstSlot: head.Slot + 1,
+		Board: newBoard(), commands: make(chan *command, queueLength), wantBoard: make(chan *boardRequest),
+		ended: make(chan struct{}), firstSlot: head.Slot + 1, beganMs: c.Clock.atLeast(head.TimeMs),
 		candidate: c, writer: eventlog.NewWriter(c.options.Log, head), listeners: map[Subject]*command{},
 	}
-	return term.run(ctx, func() *core.Core { return core.Lead(state, options, c.Clock.atLeast(head.TimeMs)) })
+	return term.run(ctx, func() *core.Core { return core.Lead(state, options, term.beganMs) })
 }
 
 // begin opens a term to callers, once its claim has won.

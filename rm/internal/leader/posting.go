@@ -5,6 +5,7 @@ import (
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/rm/internal/scheduler"
 )
 
 // waitsPerRefresh bounds the work of keeping the numbers of waits fresh.
@@ -12,40 +13,63 @@ const waitsPerRefresh = 500
 
 // FreshBoard waits until the board's queues include all that has been acknowledged. If that cannot
 // be had, as while the log is stalled, the board stays as it is, which is still committed state.
-func (t *Term) FreshBoard(ctx context.Context) {
+func (t *Term) FreshBoard(ctx context.Context) { t.ask(ctx, &boardRequest{}) }
+
+// Survey is FreshBoard, and also returns the queues in full, or nil if the board stays as it is. Callers share it.
+func (t *Term) Survey(ctx context.Context) *scheduler.Survey {
+	if request := (&boardRequest{wantsSurvey: true}); t.ask(ctx, request) {
+		return request.survey
+	}
+	return nil
+}
+
+// boardRequest is a query's wish that the loop should post again.
+type boardRequest struct {
+	wantsSurvey bool
+	survey      *scheduler.Survey
+	posted      chan error
+}
+
+func (t *Term) ask(ctx context.Context, request *boardRequest) (posted bool) {
 	if t.stalled.Load() {
-		return
+		return false
 	}
-	posted := make(chan error, 1)
+	request.posted = make(chan error, 1)
 	select {
-	case t.wantBoard <- posted:
+	case t.wantBoard <- request:
 	case <-t.ended:
 	case <-ctx.Done():
 	}
 	select {
-	case <-posted:
+	case err := <-request.posted:
+		return err == nil
 	case <-t.ended:
 	case <-ctx.Done():
 	}
+	return false
 }
 
 // refreshBoard posts the queues, and new numbers for some waits, unless nothing has happened since it last did.
 func (t *Term) refreshBoard() {
 	if t.postedThrough != t.core.Emitted() {
 		t.core.Settle()
-		t.postedThrough = t.core.Emitted()
+		t.postedThrough, t.survey = t.core.Emitted(), nil
 		t.Board.forgetGone(t.core.State())
 		t.post(t.Board.someWaiting(waitsPerRefresh), true)
 	}
 }
 
-func (t *Term) answerWithBoard(waiter chan error) {
+func (t *Term) answerWithBoard(request *boardRequest) {
 	if t.stalled.Load() || t.resigned() {
-		close(waiter)
+		close(request.posted)
 		return
 	}
 	t.refreshBoard()
-	t.park(parked{reply: waiter})
+	if request.wantsSurvey && t.survey == nil {
+		t.survey = t.core.Survey()
+	}
+	request.survey = t.survey
+	t.park(parked{reply: request.posted})
 }
 
 // post puts waits and, if asked, queues on the board, once the state that they describe is committed.
@@ -57,10 +81,10 @@ func (t *Term) post(apps []cluster.AppID, withQueues bool) {
 	for _, id := range apps {
 		waits[id] = t.core.Wait(id)
 	}
-	var queues []*api.QueueStatus
+	var queues *queuePosting
 	config := t.core.State().Config
 	if withQueues {
-		queues, t.postedConfig = t.core.Queues(), config
+		queues, t.postedConfig = newQueuePosting(t.core.Queues(), t.core.Reserved()), config
 	}
 	t.park(parked{post: func() {
 		t.Board.post(waits, queues)

@@ -10,6 +10,7 @@ import (
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/rm/internal/core"
+	"github.com/clew/clew/rm/internal/scheduler"
 )
 
 const (
@@ -28,13 +29,14 @@ type Term struct {
 	Board *Board
 
 	commands  chan *command
-	wantBoard chan chan error
+	wantBoard chan *boardRequest
 	ended     chan struct{}
 	committed atomic.Pointer[eventlog.Position]
 	config    atomic.Pointer[api.Config]
 	stalled   atomic.Bool
 	silence   atomic.Pointer[core.Silence]
 	firstSlot eventlog.Slot
+	beganMs   int64
 
 	candidate *Candidate
 	core      *core.Core
@@ -50,6 +52,7 @@ type Term struct {
 	unconfirmed []parked
 
 	postedThrough uint64
+	survey        *scheduler.Survey // As of postedThrough, once somebody has asked.
 	postedConfig  *api.Config
 	postedAccess  *api.Access
 	postedLevel   uint32
@@ -60,6 +63,9 @@ func (t *Term) Committed() eventlog.Position { return *t.committed.Load() }
 
 // FirstSlot is the slot in which the term began.
 func (t *Term) FirstSlot() eventlog.Slot { return t.firstSlot }
+
+// BeganMs is when the term began.
+func (t *Term) BeganMs() int64 { return t.beganMs }
 
 // Config returns the committed configuration.
 func (t *Term) Config() *api.Config { return t.config.Load() }
@@ -131,8 +137,8 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 			}
 		case <-ticker.C:
 			t.tick(ctx)
-		case waiter := <-t.wantBoard:
-			t.answerWithBoard(waiter)
+		case request := <-t.wantBoard:
+			t.answerWithBoard(request)
 		case <-wake.C:
 			t.setTime()
 		case <-ctx.Done():

@@ -21,20 +21,9 @@ func (s *Server) report(ctx context.Context, term *leader.Term, id cluster.AppID
 	}
 	report, err := s.Projections.Report(id, s.Candidate.Clock.NowMs())
 	if err == nil {
-		addFromBoard(term.Board, id, report)
+		s.complete(term, id, report)
 	}
 	return report, err
-}
-
-func addFromBoard(board *leader.Board, id cluster.AppID, report *api.ApplicationReport) {
-	if cluster.Finished(report.GetApplication()) {
-		report.Progress = 1
-		return
-	}
-	report.Progress = board.Progress(id)
-	if wait := board.Wait(id); wait != nil {
-		report.Diagnostics = explain.Wait(wait)
-	}
 }
 
 // viewing is an application, and what its caller may see of it.
@@ -42,6 +31,7 @@ type viewing struct {
 	term   *leader.Term
 	id     cluster.AppID
 	report *api.ApplicationReport
+	user   string // Empty for a master.
 	// denied is nil if the caller may see what the application said and did, and not only that it exists.
 	denied error
 }
@@ -61,6 +51,9 @@ func (s *Server) view(ctx context.Context, idText string) (viewing, error) {
 		if app := report.GetApplication(); err == nil && (cluster.Finished(app) || !isCurrent(app, attempt)) {
 			return viewing{}, api.Errorf(api.ErrorKind_ERROR_KIND_ATTEMPT_ENDED, "%s has ended, so its master must exit", attempt)
 		}
+		if err == nil {
+			report.MayView = true
+		}
 		return viewing{term: term, id: id, report: report}, err
 	}
 	term, user, err := s.user(ctx)
@@ -71,8 +64,8 @@ func (s *Server) view(ctx context.Context, idText string) (viewing, error) {
 	if err != nil {
 		return viewing{}, err
 	}
-	v := viewing{term: term, id: id, report: report}
-	if !core.MayView(term.Config(), report.GetApplication(), user) {
+	v := viewing{term: term, id: id, report: report, user: user.Name}
+	if addRights(term.Config(), report, user); !report.GetMayView() {
 		v.denied = core.Denied(report.GetApplication(), user, "view")
 	}
 	return v, nil
@@ -103,10 +96,13 @@ func redact(report *api.ApplicationReport) {
 
 func (s clientService) GetApplication(ctx context.Context, r *connect.Request[api.GetApplicationRequest]) (*connect.Response[api.GetApplicationResponse], error) {
 	v, err := s.view(ctx, r.Msg.GetApplicationId())
+	response := &api.GetApplicationResponse{Report: v.report}
 	if v.denied != nil {
 		redact(v.report)
+	} else if err == nil {
+		s.addSession(v, response)
 	}
-	return respond(&api.GetApplicationResponse{Report: v.report}, err)
+	return respond(response, err)
 }
 
 func (s clientService) ListApplications(ctx context.Context, r *connect.Request[api.ListApplicationsRequest]) (*connect.Response[api.ListApplicationsResponse], error) {
@@ -117,8 +113,8 @@ func (s clientService) ListApplications(ctx context.Context, r *connect.Request[
 	page, err := s.Projections.ListApplications(r.Msg, s.Candidate.Clock.NowMs())
 	for _, report := range page.GetReports() {
 		id, _ := cluster.ParseAppID(report.GetApplication().GetId())
-		addFromBoard(term.Board, id, report)
-		if !core.MayView(term.Config(), report.GetApplication(), user) {
+		s.complete(term, id, report)
+		if addRights(term.Config(), report, user); !report.GetMayView() {
 			redact(report)
 		}
 	}
@@ -129,7 +125,11 @@ func (s clientService) ListContainers(ctx context.Context, r *connect.Request[ap
 	if _, err := s.viewWhole(ctx, r.Msg.GetApplicationId()); err != nil {
 		return nil, err
 	}
-	return respond(s.Projections.ListContainers(r.Msg))
+	page, err := s.Projections.ListContainers(r.Msg)
+	if err == nil {
+		page.NodeUrls = s.nodeURLs(page.GetContainers()...)
+	}
+	return respond(page, err)
 }
 
 func (s clientService) ExplainApplication(ctx context.Context, r *connect.Request[api.ExplainApplicationRequest]) (*connect.Response[api.ExplainApplicationResponse], error) {

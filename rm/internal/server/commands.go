@@ -80,17 +80,28 @@ func control[Request aboutApplication, Response any](ctx context.Context, s *Ser
 	if !errors.Is(err, core.ErrNotLive) {
 		return respond(response, err)
 	}
+	if _, err = s.finished(ctx, term, user, id); err == nil && whenFinished == nil {
+		err = api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "%s has finished, so it cannot be changed", id)
+	}
+	return respond(whenFinished, err)
+}
+
+// modifiable returns the record of an application that the user may change.
+func (s *Server) modifiable(ctx context.Context, term *leader.Term, user core.User, id cluster.AppID) (*api.Application, error) {
 	report, err := s.report(ctx, term, id)
 	if err == nil && !core.MayModify(term.Config(), report.GetApplication(), user) {
 		err = core.Denied(report.GetApplication(), user, "change")
 	}
-	if err == nil && !cluster.Finished(report.GetApplication()) {
+	return report.GetApplication(), err
+}
+
+// finished is modifiable for an application that the loop did not find live.
+func (s *Server) finished(ctx context.Context, term *leader.Term, user core.User, id cluster.AppID) (*api.Application, error) {
+	app, err := s.modifiable(ctx, term, user, id)
+	if err == nil && !cluster.Finished(app) {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "%s was submitted during this call; try again", id)
 	}
-	if err == nil && whenFinished == nil {
-		err = api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "%s has finished, so it cannot be changed", id)
-	}
-	return respond(whenFinished, err)
+	return app, err
 }
 
 func (s clientService) KillApplication(ctx context.Context, r *connect.Request[api.KillApplicationRequest]) (*connect.Response[api.KillApplicationResponse], error) {

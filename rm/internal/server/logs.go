@@ -45,14 +45,7 @@ func (s clientService) ReadLog(ctx context.Context, r *connect.Request[api.ReadL
 // readLog fetches from the container's node, so that users need no token for nodes and no route to them.
 // Where the node leaves off, the store goes on.
 func (s *Server) readLog(ctx context.Context, request *api.ReadLogRequest, deliver func(*api.ReadLogResponse) error) error {
-	id, err := cluster.ParseContainerID(request.GetContainerId())
-	if err != nil {
-		return err
-	}
-	if _, err := s.viewWhole(ctx, id.Attempt.App.String()); err != nil {
-		return err
-	}
-	container, err := s.Projections.Container(id)
+	_, id, container, err := s.viewContainer(ctx, request.GetContainerId())
 	if err != nil {
 		return err
 	}
@@ -71,31 +64,37 @@ func (s *Server) readLog(ctx context.Context, request *api.ReadLogRequest, deliv
 	return nodeErr
 }
 
-func (s *Server) readFromNode(ctx context.Context, container *api.Container, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+var errNodeLeft = errors.New("it has left the cluster")
+
+// dialNode returns a peer for a container's node, which the caller closes.
+func (s *Server) dialNode(container *api.Container) (*rpc.Peer, error) {
 	var url string
-	var usable bool
 	s.Projections.View(func(state *cluster.State) {
-		if node := state.Nodes[cluster.NodeID(container.GetNodeId())]; node != nil {
-			url, usable = node.Record.GetSpec().GetUrl(), node.Present()
+		if node := state.Nodes[cluster.NodeID(container.GetNodeId())]; node != nil && node.Present() {
+			url = node.Record.GetSpec().GetUrl()
 		}
 	})
-	if !usable {
-		// Whatever listens at that address now is not shown a token.
-		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
-			"the logs of %s are not in the store, and their node %s has left the cluster; start its node manager again to read them",
-			container.GetId(), container.GetNodeId())
+	if url == "" {
+		return nil, errNodeLeft // Whatever listens at that address now is not shown a token.
 	}
 	peer, err := rpc.NewPeer([]string{url}, rpc.Credentials{Token: s.Guard.ForNode(container.GetNodeId()).Sign(&api.Claims{
 		Kind: api.TokenKind_TOKEN_KIND_MANAGER_AT_NODE, ExpiresMs: time.Now().Add(nodeTokenLifetime).UnixMilli(),
 	})})
-	if err != nil {
-		return err
+	if err == nil {
+		peer.Watch()
 	}
-	peer.Watch()
+	return peer, err
+}
+
+func (s *Server) readFromNode(ctx context.Context, container *api.Container, request *api.ReadLogRequest, send func(*api.ReadLogResponse) error) error {
+	peer, err := s.dialNode(container)
+	if err != nil {
+		return aboutLogs(container, err)
+	}
 	defer peer.Close()
 	pieces, err := rpc.Dial(peer, apiconnect.NewContainerManagerServiceClient).ReadLog(ctx, connect.NewRequest(request))
 	if err != nil {
-		return fromNodeWire(ctx, container, err)
+		return aboutLogs(container, rpc.FromWire(ctx, err))
 	}
 	defer func() { _ = pieces.Close() }()
 	for pieces.Receive() {
@@ -103,12 +102,17 @@ func (s *Server) readFromNode(ctx context.Context, container *api.Container, req
 			return err
 		}
 	}
-	return fromNodeWire(ctx, container, pieces.Err())
+	return aboutLogs(container, rpc.FromWire(ctx, pieces.Err()))
 }
 
-// fromNodeWire keeps a node that does not answer from looking like a manager that does not.
-func fromNodeWire(ctx context.Context, container *api.Container, err error) error {
-	if err = rpc.FromWire(ctx, err); api.Retryable(err) {
+// aboutLogs keeps a node that does not answer from looking like a manager that does not.
+func aboutLogs(container *api.Container, err error) error {
+	switch {
+	case errors.Is(err, errNodeLeft):
+		return api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT,
+			"the logs of %s are not in the store, and their node %s has left the cluster; start its node manager again to read them",
+			container.GetId(), container.GetNodeId())
+	case api.Retryable(err):
 		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the logs of %s are on node %s, which does not answer: %v", container.GetId(), container.GetNodeId(), err)
 	}
 	return err

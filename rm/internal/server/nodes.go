@@ -59,12 +59,13 @@ func (s nodeService) Heartbeat(ctx context.Context, r *connect.Request[api.Heart
 		return nil, err
 	}
 	id, heartbeatMs := cluster.NodeID(r.Msg.GetNodeId()), core.HeartbeatMs(term.Config())
+	utilization := plausible(r.Msg.GetUtilization())
 	response, heard, err := leader.Listen(ctx, term, r.Msg, leader.Listening[*api.HeartbeatResponse]{
 		Subject: leader.Subject{Node: id}, Patience: time.Duration(heartbeatMs) * time.Millisecond,
 		First: func(c *core.Core) (*api.HeartbeatResponse, error) {
 			response, err := c.Heartbeat(r.Msg)
 			if err == nil {
-				term.Board.SetHeard(id, s.Candidate.Clock.NowMs())
+				term.Board.SetHeard(id, leader.Heard{AtMs: s.Candidate.Clock.NowMs(), Utilization: utilization})
 			}
 			return response, err
 		},

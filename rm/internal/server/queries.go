@@ -1,9 +1,7 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -22,32 +20,6 @@ func (s *Server) reader(ctx context.Context) (*leader.Term, core.User, error) {
 		err = s.caughtUp(ctx, term)
 	}
 	return term, user, err
-}
-
-func (s clientService) ListNodes(ctx context.Context, _ *connect.Request[api.ListNodesRequest]) (*connect.Response[api.ListNodesResponse], error) {
-	term, _, err := s.reader(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var reports []*api.NodeReport
-	s.Projections.View(func(state *cluster.State) {
-		for id, node := range state.Nodes {
-			reports = append(reports, &api.NodeReport{
-				Node: proto.CloneOf(node.Record), Allocated: state.Names().Proto(node.Allocated),
-				Containers: int32(len(node.Containers)), LastHeardMs: term.Board.HeardMs(id),
-			})
-		}
-	})
-	nowMs := s.Candidate.Clock.NowMs()
-	for _, report := range reports {
-		if report.GetLastHeardMs() != 0 {
-			report.SilentMs, report.HeartbeatMs = nowMs-report.GetLastHeardMs(), core.HeartbeatMs(term.Config())
-		}
-	}
-	slices.SortFunc(reports, func(a, b *api.NodeReport) int {
-		return cmp.Compare(a.GetNode().GetSpec().GetId(), b.GetNode().GetSpec().GetId())
-	})
-	return connect.NewResponse(&api.ListNodesResponse{Reports: reports}), nil
 }
 
 func (s clientService) ListQueues(ctx context.Context, _ *connect.Request[api.ListQueuesRequest]) (*connect.Response[api.ListQueuesResponse], error) {

@@ -44,6 +44,8 @@ type Server struct {
 	Metrics      http.Handler
 	ExportTraces func(context.Context, *api.ExportTracesRequest) (*api.ExportTracesResponse, error)
 	Logger       *slog.Logger
+
+	recalled recollection
 }
 
 // Mux mounts every route. Each needs a row in rm/routes_test.go.
