@@ -119,7 +119,7 @@ func webURL(file *api.File, environment map[string]string) (*url.URL, error) {
 	}
 	u, err := url.Parse(raw)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" { // The URL is not repeated: it may hold a password.
-		return nil, errors.New("a node fetches only upload:SHA256, file://, http://, https:// and s3:// URLs")
+		return nil, errors.New("a node fetches only upload:SHA256, file://, http://, https://, s3:// and hdfs:// URLs")
 	}
 	if _, signed := s3.WithoutSignature(*u); public && (signed || u.User != nil) {
 		return nil, errors.New("it is fetched with credentials, so it cannot be public; choose another visibility")

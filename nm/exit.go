@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/nm/internal/logfile"
@@ -18,6 +20,7 @@ const stderrTailBytes = 4096
 type output struct {
 	stdoutBytes, stderrBytes int64
 	stderrTail               []byte
+	tailIsCut                bool
 }
 
 func readOutput(logDir string, exit *supervisor.Exit) output {
@@ -28,10 +31,28 @@ func readOutput(logDir string, exit *supervisor.Exit) output {
 		return 0
 	}
 	out := output{stdoutBytes: size(logfile.Stdout), stderrBytes: size(logfile.Stderr)}
-	if out.stderrBytes > 0 && (exit.Code != 0 || exit.Signal != 0 || exit.Lost) {
-		out.stderrTail = bytes.TrimSpace(logfile.Tail(logDir, logfile.Stderr, stderrTailBytes))
+	if exit.Code == 0 && exit.Signal == 0 && !exit.Lost {
+		return out
 	}
+	name := logfile.Stderr
+	if out.stderrBytes == 0 {
+		name = redirectedStderr(logDir)
+	}
+	out.stderrTail, out.tailIsCut = bytes.TrimSpace(logfile.Tail(logDir, name, stderrTailBytes)), size(name) > stderrTailBytes
 	return out
+}
+
+// redirectedStderr finds the newest file such as Flink's jobmanager.err or the distributed shell's AppMaster.stderr.
+func redirectedStderr(logDir string) string {
+	name, newest := logfile.Stderr, time.Time{}
+	files, _ := logfile.List(logDir)
+	for _, file := range files {
+		lower := strings.ToLower(file.Name())
+		if (strings.Contains(lower, "stderr") || strings.HasSuffix(lower, ".err")) && file.Size() > 0 && file.ModTime().After(newest) {
+			name, newest = file.Name(), file.ModTime()
+		}
+	}
+	return name
 }
 
 func launchFailure(diagnostics string) *api.Exit {
@@ -52,7 +73,7 @@ func (c *container) exitOf(status supervisor.Status, out output) *api.Exit {
 	failure := func(reason api.ExitReason, format string, args ...any) *api.Exit {
 		diagnostics := fmt.Sprintf(format, args...)
 		if len(out.stderrTail) > 0 && c.secrets != nil {
-			diagnostics += "; its standard error ends:\n" + c.secrets.hide(string(out.stderrTail), out.stderrBytes > stderrTailBytes)
+			diagnostics += "; its standard error ends:\n" + c.secrets.hide(string(out.stderrTail), out.tailIsCut)
 		}
 		return &api.Exit{Reason: reason, Diagnostics: diagnostics}
 	}

@@ -190,7 +190,7 @@ func TestOnlyAGrantedAndValidLaunchIsAccepted(t *testing.T) {
 		"inside the working folder": r.grant(sh("true", r.upload("../up", nil))),
 		"with no folder":            r.grant(sh("true", &api.File{Name: "a", SourceName: "../a", Url: "file:///a"})),
 		"two files are named":       r.grant(sh("true", r.upload("a", nil), r.upload("./a", nil))),
-		"fetches only":              r.grant(sh("true", &api.File{Name: "a", Url: "hdfs:///a"})),
+		"fetches only":              r.grant(sh("true", &api.File{Name: "a", Url: "ftp://host/a"})),
 	} {
 		require.Contains(t, r.try(start).GetMessage(), want)
 	}

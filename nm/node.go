@@ -118,6 +118,8 @@ func open(options Options) (*Node, error) {
 	for _, name := range options.EnvWhitelist {
 		if value, set := os.LookupEnv(name); set {
 			n.whitelist[name] = value
+		} else if name == "HADOOP_CONF_DIR" && options.HadoopConfDir != "" {
+			n.whitelist[name] = options.HadoopConfDir
 		}
 	}
 	if n.names, err = n.names.With(slices.Collect(maps.Keys(options.Capacity.GetNamed()))); err != nil {

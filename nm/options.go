@@ -61,6 +61,11 @@ type Options struct {
 
 	// EnvWhitelist names the variables of this process that containers get. Nil means YARN's list.
 	EnvWhitelist []string
+	// AdminEnv is for shell launches: each value follows the launch's own after a colon, and is expanded as that is.
+	AdminEnv map[string]string
+	// HadoopConfDir says where fs.defaultFS and HDFS's name nodes are. It is read anew for each launch that needs it.
+	// Containers get it as HADOOP_CONF_DIR, if that is in the whitelist and this process lacks it.
+	HadoopConfDir string
 	// KillGrace is the time between TERM and KILL, by default 2 s.
 	KillGrace time.Duration
 	// LogCapBytes bounds one container's logs on disk, by default at 1 GiB. Negative means no cap.
@@ -103,6 +108,11 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	if o.GPUs, err = o.offeredGPUs(); err != nil {
 		return o, err
+	}
+	if o.HadoopConfDir != "" {
+		if o.HadoopConfDir, err = filepath.Abs(o.HadoopConfDir); err != nil {
+			return o, err
+		}
 	}
 	if o.EnvWhitelist == nil {
 		o.EnvWhitelist = defaultEnvWhitelist

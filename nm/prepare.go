@@ -90,6 +90,7 @@ func (n *Node) equip(c *container, request launchRequest) (launch.Program, error
 		}
 	}
 	spec := n.launchSpec(request.spec)
+	site.Appended = n.options.AdminEnv
 	switch java := len(spec.Shell) > 0; {
 	case java && request.master != nil:
 		spec.Credentials = credentials.ForMaster(spec.Credentials, request.master.GetMasterToken())

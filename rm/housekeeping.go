@@ -34,7 +34,7 @@ type stores struct {
 
 // openStores refuses a store that refuses the manager. One that is away must not keep the cluster down.
 func openStores(ctx context.Context, options Options) (stores, error) {
-	objects, err := blob.Open(cmp.Or(options.Store, dataDir(options.DataDir).path("store")))
+	objects, err := blob.OpenAt(cmp.Or(options.Store, dataDir(options.DataDir).path("store")), options.ConfDir)
 	if err != nil {
 		return stores{}, err
 	}
@@ -45,7 +45,26 @@ func openStores(ctx context.Context, options Options) (stores, error) {
 	} else if err != nil {
 		return stores{}, fmt.Errorf("opening the store: %w", err)
 	}
-	return stores{&uploads.Store{Objects: objects}, &keptlogs.Store{Objects: objects, Retention: cmp.Or(options.LogRetention, keptlogs.DefaultRetention)}}, nil
+	logs := objects
+	if options.KeptLogDir != "" && options.Store == "" {
+		logs = logsIn(brief, objects, options)
+	}
+	return stores{&uploads.Store{Objects: objects}, &keptlogs.Store{Objects: logs, Retention: cmp.Or(options.LogRetention, keptlogs.DefaultRetention)}}, nil
+}
+
+// logsIn returns the store in yarn.nodemanager.remote-app-log-dir, behind which the logs that were kept before still show.
+func logsIn(ctx context.Context, former blob.Store, options Options) blob.Store {
+	remote, err := blob.OpenBelow(options.KeptLogDir, "clew", options.ConfDir)
+	if err == nil {
+		err = remote.Prepare(ctx)
+	}
+	if api.Retryable(err) || err != nil && ctx.Err() != nil && remote != nil {
+		options.Logger.Warn("yarn.nodemanager.remote-app-log-dir does not answer; until it does, logs stay on the nodes", "error", err)
+	} else if err != nil {
+		options.Logger.Warn("yarn.nodemanager.remote-app-log-dir cannot be used, so logs are kept in --data", "error", err)
+		return former
+	}
+	return blob.Moved(former, remote)
 }
 
 // sweep removes old uploads and logs, while this manager leads and knows which uploads are in use.

@@ -55,6 +55,7 @@ func Start(ctx context.Context, options Options) (*Manager, error) {
 		return nil, err
 	}
 	options.LogRetention = cmp.Or(options.LogRetention, loaded.Files.KeptLogRetention)
+	options.KeptLogDir = cmp.Or(options.KeptLogDir, loaded.Files.KeptLogDir)
 	reportSettings(options, loaded)
 	m := &Manager{}
 	m.ctx, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))

@@ -40,9 +40,11 @@ type Options struct {
 	Topic   string
 	// KafkaConfig is a Kafka client's properties file, from which the TLS and SASL settings are taken.
 	KafkaConfig string
-	// KeyFile and Store, a folder or an s3:// URL for uploads and kept logs, are inside DataDir by default. Managers of one log must share them.
+	// KeyFile and Store, a folder or an s3:// or hdfs:// URL for uploads and kept logs, are inside DataDir by default. Managers of one log must share them.
 	KeyFile string
 	Store   string
+	// KeptLogDir takes new logs instead, unless Store is given. It defaults to yarn.nodemanager.remote-app-log-dir.
+	KeptLogDir string
 	// LogRetention is how long the store keeps logs: by default as the configuration says, or 30 days. Negative is for ever.
 	LogRetention time.Duration
 	// OTLP is the URL of a collector. The OTEL_* variables apply too.

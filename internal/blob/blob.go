@@ -1,4 +1,4 @@
-// Package blob is the manager's --store: objects under keys, in a folder or in S3.
+// Package blob is the manager's --store: objects under keys, in a folder, S3 or HDFS.
 package blob
 
 import (
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/clew/clew/internal/hadoop/hdfs"
 	"github.com/clew/clew/internal/s3"
 )
 
@@ -43,8 +44,14 @@ type Store interface {
 	Prepare(ctx context.Context) error
 }
 
-// Open takes a folder, its file:// URL, or s3://BUCKET/PREFIX. It touches nothing yet.
-func Open(location string) (Store, error) {
+// Open takes a folder, its file:// URL, s3://BUCKET/PREFIX or an hdfs:// URL. It touches nothing yet.
+func Open(location string) (Store, error) { return OpenAt(location, os.Getenv("HADOOP_CONF_DIR")) }
+
+// OpenAt is Open with the folder of Hadoop's configuration, in which HDFS's name nodes are found.
+func OpenAt(location, confDir string) (Store, error) {
+	if hdfs.IsURL(location) {
+		return openHDFS(location, confDir)
+	}
 	if s3.IsURL(location) {
 		return openBucket(location, os.Getenv)
 	}
@@ -53,7 +60,7 @@ func Open(location string) (Store, error) {
 	}
 	parsed, err := url.Parse(location)
 	if err != nil || parsed.Scheme != "file" || parsed.Host != "" || parsed.Path == "" {
-		return nil, errors.New("--store takes a folder, or a URL such as file:///shared/clew or s3://bucket/clew")
+		return nil, errors.New("--store takes a folder, or a URL such as file:///shared/clew, s3://bucket/clew or hdfs://namenode:8020/clew")
 	}
 	return Folder(parsed.Path), nil
 }

@@ -27,7 +27,7 @@ func TestAFolderIsAStore(t *testing.T) {
 	left, err := os.ReadDir(dir + "/new/a")
 	require.NoError(t, err)
 	require.Empty(t, left)
-	_, err = Open("hdfs://host/clew")
+	_, err = Open("ftp://host/clew")
 	require.ErrorContains(t, err, "--store takes a folder")
 }
 
@@ -108,4 +108,44 @@ func checkStore(t *testing.T, store Store) {
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	_, err = store.Get(ctx, "a/empty", 0, ToEnd)
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestAMovedStoreStillHoldsWhatCameBefore(t *testing.T) {
+	former, to := Folder(t.TempDir()), Folder(t.TempDir())
+	store := Moved(former, to)
+	checkStore(t, store)
+	require.NoError(t, former.Put(t.Context(), "logs/old", 3, strings.NewReader("old")))
+	require.NoError(t, store.Put(t.Context(), "logs/new", 3, strings.NewReader("new")))
+	require.FileExists(t, to.path("logs/new"))
+	var contents []string
+	for info, err := range store.List(t.Context(), "logs") {
+		require.NoError(t, err)
+		content, err := store.Get(t.Context(), info.Key, 0, ToEnd)
+		require.NoError(t, err)
+		data, err := io.ReadAll(content)
+		require.NoError(t, errors.Join(err, content.Close(), store.Delete(t.Context(), info.Key)))
+		contents = append(contents, string(data))
+	}
+	require.Equal(t, []string{"old", "new"}, contents)
+	require.NoFileExists(t, former.path("logs/old"))
+}
+
+func TestAFolderInHDFSIsAStore(t *testing.T) {
+	testpeer.Long(t)
+	site := testpeer.Hadoop(t)
+	require.NoError(t, site.StartHDFS(t.Context()))
+	store, err := OpenBelow("/our logs", "clew", site.ConfDir())
+	require.NoError(t, err)
+	checkStore(t, store)
+	free, total, err := store.Room()
+	require.NoError(t, err)
+	require.True(t, 0 < free && free <= total, "%d of %d", free, total)
+	left, err := store.(hdfsFolder).files.List(t.Context(), "/our logs/clew/a")
+	require.NoError(t, err)
+	require.Empty(t, left)
+
+	t.Setenv("HADOOP_USER_NAME", "mallory")
+	other, err := Open(site.HDFS() + "/our%20logs/clew")
+	require.NoError(t, err)
+	require.ErrorIs(t, other.Prepare(t.Context()), fs.ErrPermission)
 }

@@ -126,8 +126,8 @@ func (j *job) locate(source string, file *api.File) (sourcePath string, err erro
 		return "", errors.New("the URL of a file is malformed; write %25 for a % in it, and %23 for a #")
 	case u.Scheme == "file" && u.Host != "" && u.Host != "localhost":
 		return "", errors.New("a file URL needs an absolute path, as in file:///data/input")
-	case u.Scheme != "file" && (u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == ""):
-		return "", fmt.Errorf("a node cannot fetch %.500s; give a path, or a file://, http://, https:// or s3:// URL", text.PublicURL(source))
+	case u.Scheme != "file" && u.Scheme != "hdfs" && (u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == ""):
+		return "", fmt.Errorf("a node cannot fetch %.500s; give a path, or a file://, http://, https://, s3:// or hdfs:// URL", text.PublicURL(source))
 	case u.User != nil && j.visibility == api.Visibility_VISIBILITY_PUBLIC:
 		return "", fmt.Errorf("%.500s is fetched with a password, so it cannot be public; use --visibility private", text.PublicURL(source))
 	default:

@@ -96,8 +96,9 @@ func (f *nodeFlags) options(files config.Node, sharers int) (nm.Options, error) 
 		files.Shuffle.Port = 0
 	}
 	options := nm.Options{
-		Capacity: capacity, Label: files.Label, Version: version.String(), Adapters: nodeAdapters(files),
-		EnvWhitelist: files.EnvWhitelist, KillGrace: files.KillGrace, LogCapBytes: files.LogCapBytes, LogRetention: files.LogRetention,
+		Capacity: capacity, Label: files.Label, Version: version.String(), Adapters: nodeAdapters(files), HadoopConfDir: files.ConfDir,
+		EnvWhitelist: files.EnvWhitelist, AdminEnv: files.AdminEnv,
+		KillGrace: files.KillGrace, LogCapBytes: files.LogCapBytes, LogRetention: files.LogRetention,
 		Disk: nm.DiskCheck(files.Disk),
 		Limits: nm.Limits{
 			Cgroups:      map[string]nm.CgroupUse{"off": nm.CgroupsNever, "required": nm.CgroupsRequired}[files.Limits.Cgroups],

@@ -23,7 +23,7 @@ func addManagerFlags(command *cobra.Command) *managerFlags {
 	addKafkaConfigFlag(command, &f.given.KafkaConfig)
 	flags.StringVar(&f.given.OTLP, "otlp", "", "send traces and metrics to the collector at this `URL`")
 	flags.StringVar(&f.given.KeyFile, "key-file", "", "the cluster key's `FILE` (default: in --data)")
-	flags.StringVar(&f.given.Store, "store", "", "keep uploads and logs in the folder or S3 bucket at this `URL` or path (default: in --data)")
+	flags.StringVar(&f.given.Store, "store", "", "keep uploads and logs in the folder, S3 bucket or HDFS at this `URL` or path (default: in --data)")
 	flags.StringVar(&f.auth, "auth", "token", "how callers are known: by `token`, or simple, which believes their name")
 	flags.BoolVar(&f.given.AllowInsecure, "allow-insecure", false, "allow --auth simple on an address other than loopback")
 	flags.StringVar(&f.given.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")

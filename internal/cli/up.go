@@ -158,7 +158,7 @@ func withLocalCluster(ctx context.Context, log io.Writer, conf, otlp string, wor
 	if err != nil {
 		return err
 	}
-	c, err := startCluster(ctx, rm.Options{DataDir: dir, Listen: "127.0.0.1:0", ConfDir: conf, OTLP: otlp, Auth: rm.AuthToken,
+	c, err := startCluster(ctx, rm.Options{DataDir: dir, Store: filepath.Join(dir, "store"), Listen: "127.0.0.1:0", ConfDir: conf, OTLP: otlp, Auth: rm.AuthToken,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, &nodeFlags{fleeting: true}, 1)
 	if err != nil && ctx.Err() != nil {
 		err = errInterrupted

@@ -77,7 +77,7 @@ func Load(dir string) (*Loaded, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the configuration in %s is not valid:\n%w", dir, err)
 	}
-	loaded.Warnings = append(loaded.Warnings, checkFileNames(dir)...)
+	loaded.Node.ConfDir, loaded.Warnings = dir, append(loaded.Warnings, checkFileNames(dir)...)
 	return loaded, nil
 }
 

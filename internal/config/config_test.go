@@ -225,7 +225,7 @@ func TestMisreadFormsGiveYARNsResultAndAWarning(t *testing.T) {
 }
 
 func TestEachIgnoredKeyIsListedWithAReason(t *testing.T) {
-	loaded := mustLoad(t, capacity(halves("root.a.max-capacity=60", "root.c.capacity=5", nm+"remote-app-log-dir=/logs", rm+"resource-tracker.address=rm.invalid:8031",
+	loaded := mustLoad(t, capacity(halves("root.a.max-capacity=60", "root.c.capacity=5", nm+"remote-app-log-dir-suffix=logs", rm+"resource-tracker.address=rm.invalid:8031",
 		fairPrefix+"preemption=true", "clew.node-label=red", "yarn.share=50", "root.b.maximum-capacity=${yarn.share}")...))
 	reasons := map[string]string{}
 	for _, p := range loaded.Ignored {
@@ -235,7 +235,7 @@ func TestEachIgnoredKeyIsListedWithAReason(t *testing.T) {
 	require.Len(t, reasons, 6)
 	require.Contains(t, reasons[capacityPrefix+"root.a.max-capacity"], "write maximum-capacity")
 	require.Contains(t, reasons[capacityPrefix+"root.c.capacity"], "no listed queue")
-	require.Contains(t, reasons[nm+"remote-app-log-dir"], "--store")
+	require.Contains(t, reasons[nm+"remote-app-log-dir-suffix"], "layout of clew")
 	require.Contains(t, reasons[rm+"resource-tracker.address"], "web address")
 	require.Contains(t, reasons[fairPrefix+"preemption"], "not Fair")
 	require.Contains(t, reasons, "clew.node-label")

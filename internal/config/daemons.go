@@ -27,6 +27,8 @@ type Manager struct {
 
 // Node holds the settings of one node manager's process. A zero field means that the files do not say.
 type Node struct {
+	// ConfDir is the folder that was read.
+	ConfDir string `json:"-"`
 	// Managers are the URLs of the resource managers.
 	Managers []string `json:"managers,omitempty"`
 	// Listen is HOST:PORT, and Host is the name by which others reach the node.
@@ -53,6 +55,8 @@ type Node struct {
 
 	// EnvWhitelist names the variables that containers inherit. It is empty, and not nil, if the files allow none.
 	EnvWhitelist []string `json:"envWhitelist,omitempty"`
+	// AdminEnv is added to the environment of shell launches.
+	AdminEnv map[string]string `json:"adminEnv,omitempty"`
 	// KillGrace is the time between SIGTERM and SIGKILL.
 	KillGrace time.Duration `json:"killGraceNs,omitempty"`
 	// LogCapBytes bounds one container's logs. It is -1 for no bound.
@@ -137,6 +141,7 @@ func (r *reader) readNode() Node {
 		Vcores:    max(0, r.get(nm+"resource.cpu-vcores").nodeSize()),
 		Resources: r.nodeResources(),
 		Racks:     r.topologyTable(),
+		AdminEnv:  r.adminEnv(),
 		Shuffle:   r.readShuffle(),
 
 		Limits: r.readLimits(), Users: r.readUsers(), GPUs: r.readGPUs(), Disk: r.readDiskCheck(), HealthScripts: r.readHealthScripts(),

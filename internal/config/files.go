@@ -11,6 +11,8 @@ type Files struct {
 	CacheBytes int64 `json:"cacheBytes,omitempty"`
 	// LogsStayLocal keeps a node from sending logs to the store.
 	LogsStayLocal bool `json:"logsStayLocal,omitempty"`
+	// KeptLogDir is where logs are kept instead of in the store: a URL, or a path in fs.defaultFS.
+	KeptLogDir string `json:"keptLogDir,omitempty"`
 	// KeptLogRetention is how long the store keeps logs. Negative is for ever.
 	KeptLogRetention time.Duration `json:"keptLogRetentionNs,omitempty"`
 }
@@ -20,6 +22,9 @@ func (r *reader) readFiles() (f Files) {
 		f.CacheBytes = max(1, size.integer(0, 0, math.MaxInt64>>20)<<20) // 0 would mean "not said".
 	}
 	f.LogsStayLocal = !r.get("yarn.log-aggregation-enable").boolean(true)
+	if !f.LogsStayLocal {
+		f.KeptLogDir = r.get(nm + "remote-app-log-dir").trimmed("")
+	}
 	if retention := r.get("yarn.log-aggregation.retain-seconds"); retention.found {
 		seconds := retention.integer(-1, -maxMillis/1000, maxMillis/1000)
 		if f.KeptLogRetention = time.Duration(seconds) * time.Second; seconds == 0 {

@@ -17,7 +17,7 @@ var ignoredKeys = []struct {
 	{[]string{nm + "health-checker."}, "no script in " + nm + "health-checker.scripts reads this key"},
 	{[]string{"container-executor.class"}, "a node that is root runs containers as their submitters; see --run-as"},
 	{[]string{"executor.cgroups.", "resources-handler.class", nm + "resource.memory.", nm + "resource.cpu."}, "a node uses the cgroup that it runs in; see clew.container.cgroups"},
-	{[]string{"remote-app-log-dir"}, "logs are kept in the manager's --store"},
+	{[]string{"remote-app-log-dir"}, "kept logs have a layout of clew's own, and there are none if yarn.log-aggregation-enable is false"},
 	{[]string{"log-aggregation"}, "a node sends all the logs of each container once it has ended"},
 	{[]string{"localizer.cache.cleanup"}, "a node trims its cache whenever that is too large"},
 	{[]string{rm + "resource-tracker.address", nm + "localizer.address"}, "nodes call the manager's web address, and fetch files themselves"},

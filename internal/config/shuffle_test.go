@@ -10,14 +10,24 @@ import (
 	"github.com/clew/clew/internal/config"
 )
 
-func TestTheShufflesPortComesFromEitherSiteFile(t *testing.T) {
-	file := func(pairs ...string) *fstest.MapFile {
-		text := "<configuration>"
-		for i := 0; i < len(pairs); i += 2 {
-			text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>", pairs[i], pairs[i+1])
-		}
-		return &fstest.MapFile{Data: []byte(text + "</configuration>")}
+func siteFile(pairs ...string) *fstest.MapFile {
+	text := "<configuration>"
+	for i := 0; i < len(pairs); i += 2 {
+		text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>", pairs[i], pairs[i+1])
 	}
+	return &fstest.MapFile{Data: []byte(text + "</configuration>")}
+}
+
+func TestTheOperatorsVariablesComeInBothForms(t *testing.T) {
+	const key = "yarn.nodemanager.admin-env"
+	loaded, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": siteFile(key, "A=$A, B=/lib,stray", key+".B", "x,y")})
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"A": "$A", "B": "x,y"}, loaded.Node.AdminEnv)
+	require.Len(t, loaded.Warnings, 1)
+	require.Contains(t, loaded.Warnings[0].Error(), "stray")
+}
+
+func TestTheShufflesPortComesFromEitherSiteFile(t *testing.T) {
 	const services, port = "yarn.nodemanager.aux-services", "mapreduce.shuffle.port"
 	load := func(yarn, mapred *fstest.MapFile) *config.Loaded {
 		loaded, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": yarn, "mapred-site.xml": mapred})
@@ -25,14 +35,14 @@ func TestTheShufflesPortComesFromEitherSiteFile(t *testing.T) {
 		require.Empty(t, loaded.Ignored)
 		return loaded
 	}
-	require.Equal(t, config.Shuffle{}, load(file(), file(port, "7")).Node.Shuffle, "no port opens unless the service is named")
-	require.Equal(t, 13562, load(file(services, "mapreduce_shuffle"), file("yarn.app.mapreduce.am.env", "A=1")).Node.Shuffle.Port)
-	require.Equal(t, 7, load(file(services, "mapreduce_shuffle"), file(port, "7")).Node.Shuffle.Port)
-	require.Equal(t, 0, load(file(services, "mapreduce_shuffle", port, "0"), file(port, "7")).Node.Shuffle.Port)
+	require.Equal(t, config.Shuffle{}, load(siteFile(), siteFile(port, "7")).Node.Shuffle, "no port opens unless the service is named")
+	require.Equal(t, 13562, load(siteFile(services, "mapreduce_shuffle"), siteFile("yarn.app.mapreduce.am.env", "A=1")).Node.Shuffle.Port)
+	require.Equal(t, 7, load(siteFile(services, "mapreduce_shuffle"), siteFile(port, "7")).Node.Shuffle.Port)
+	require.Equal(t, 0, load(siteFile(services, "mapreduce_shuffle", port, "0"), siteFile(port, "7")).Node.Shuffle.Port)
 
-	warnings := load(file(services, " mapreduce_shuffle, spark_shuffle", services+".mapreduce_shuffle.class", "org.apache.hadoop.mapred.ShuffleHandler"), file()).Warnings
+	warnings := load(siteFile(services, " mapreduce_shuffle, spark_shuffle", services+".mapreduce_shuffle.class", "org.apache.hadoop.mapred.ShuffleHandler"), siteFile()).Warnings
 	require.Len(t, warnings, 1)
 	require.Contains(t, warnings[0].Error(), "spark_shuffle")
-	_, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": file(services, "mapreduce_shuffle"), "mapred-site.xml": file(port, "70000")})
+	_, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": siteFile(services, "mapreduce_shuffle"), "mapred-site.xml": siteFile(port, "70000")})
 	require.ErrorContains(t, err, "mapred-site.xml")
 }

@@ -28,35 +28,46 @@ var ErrRedirect = errors.New("the server's redirect is refused")
 // NewTransport asks check about each address as it is dialled, so that no name or redirect gets round it.
 // It uses no proxy, which would do the dialling, and leaves a compressed file as it is.
 func NewTransport(check func(netip.AddrPort) error) *http.Transport {
-	dialer := &net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
-		parsed, err := netip.ParseAddrPort(address)
-		if err != nil {
-			return err
-		}
-		return check(parsed)
-	}}
 	return &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return watchedConn{conn}, nil
-		},
+		DialContext:        Dialer{Check: check, Stall: stall}.DialContext,
 		DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes, MaxIdleConnsPerHost: 8, IdleConnTimeout: stall / 2,
 	}
 }
 
-// watchedConn fails once nothing has passed, either way, for the stall time.
-type watchedConn struct{ net.Conn }
+// Dialer connects to the addresses that Check allows. A connection fails once nothing has passed, either way, for Stall.
+type Dialer struct {
+	Check func(netip.AddrPort) error
+	Stall time.Duration
+}
+
+// DialContext is net.Dialer's.
+func (d Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
+		parsed, err := netip.ParseAddrPort(address)
+		if err != nil {
+			return err
+		}
+		return d.Check(parsed)
+	}}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return watchedConn{conn, d.Stall}, nil
+}
+
+type watchedConn struct {
+	net.Conn
+	stall time.Duration
+}
 
 func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stall))
+	_ = c.SetDeadline(time.Now().Add(c.stall))
 	return c.Conn.Read(p)
 }
 
 func (c watchedConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stall))
+	_ = c.SetDeadline(time.Now().Add(c.stall))
 	return c.Conn.Write(p)
 }
 

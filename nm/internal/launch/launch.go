@@ -41,6 +41,7 @@ type Site struct {
 	WorkDir, LogDir string
 	Defaults        map[string]string // Variables that the spec may override.
 	Fixed           map[string]string // Variables that it may not.
+	Appended        map[string]string // Shell code that a script adds to the spec's values, as to a PATH.
 }
 
 // Program is ready for execve.
@@ -97,7 +98,7 @@ func Prepare(spec Spec, site Site) (Program, error) {
 	if err := os.MkdirAll(filepath.Join(site.WorkDir, tempName), 0o700); err != nil {
 		return Program{}, err
 	}
-	path, err := WriteFile(site.WorkDir, ScriptName, script(spec, site.LogDir, env, fixed))
+	path, err := WriteFile(site.WorkDir, ScriptName, script(spec, site, env, fixed))
 	return Program{Path: bash, Args: []string{bash, path}, Env: list(env)}, err
 }
 

@@ -27,9 +27,9 @@ var (
 
 // script escapes nothing, on purpose: the spec is shell code, and its author has
 // quoted it for this round of expansion and for that of bash -c.
-func script(spec Spec, logDir string, env, fixed map[string]string) []byte {
+func script(spec Spec, site Site, env, fixed map[string]string) []byte {
 	expand := strings.NewReplacer(
-		"<LOG_DIR>", logDir, "<CPS>", ":", "{{", "$", "}}", "",
+		"<LOG_DIR>", site.LogDir, "<CPS>", ":", "{{", "$", "}}", "",
 		"<ADD_OPENS>", javaOptions(spec.Environment["JAVA_HOME"], env),
 	).Replace
 	values := map[string]string{}
@@ -42,6 +42,15 @@ func script(spec Spec, logDir string, env, fixed map[string]string) []byte {
 	out.WriteString("#!" + bash + "\nset -o pipefail -e\nexport JVM_PID=\"$$\"\n")
 	for _, name := range dependencyOrder(values) {
 		fmt.Fprintf(&out, "export %s=\"%s\"\n", name, values[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(site.Appended)) {
+		value := expand(site.Appended[name])
+		if _, set := values[name]; set && !slices.Contains(mentioned(value), name) {
+			value = "$" + name + ":" + value
+		}
+		if _, taken := fixed[name]; !taken {
+			fmt.Fprintf(&out, "export %s=\"%s\"\n", name, value)
+		}
 	}
 	fmt.Fprintf(&out, "exec %s -c \"%s\"\n", bash, expand(strings.Join(spec.Shell, " ")))
 	return out.Bytes()
@@ -57,8 +66,8 @@ func dependencyOrder(values map[string]string) (order []string) {
 			return
 		}
 		seen[name] = true
-		for _, match := range reference.FindAllStringSubmatch(value, -1) {
-			visit(match[1])
+		for _, other := range mentioned(value) {
+			visit(other)
 		}
 		order = append(order, name)
 	}
@@ -66,6 +75,13 @@ func dependencyOrder(values map[string]string) (order []string) {
 		visit(name)
 	}
 	return order
+}
+
+func mentioned(value string) (names []string) {
+	for _, match := range reference.FindAllStringSubmatch(value, -1) {
+		names = append(names, match[1])
+	}
+	return names
 }
 
 // javaOptions reads the version of the container's Java from its release file.

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 )
 
 // entryBytes is what a file or a folder is taken to cost beyond its content.
@@ -54,6 +56,9 @@ func (b *builder) fill(r Resource, from source) error {
 	case *localFile:
 		content, size = from.File, from.size
 	case Stream:
+		if from.Walk != nil {
+			return b.writeIn(target, func(w *writer) error { return from.Walk(w.entry) })
+		}
 		content, size = from, from.Size
 	}
 	if size > b.limits.Bytes {
@@ -84,11 +89,25 @@ func (b *builder) fill(r Resource, from source) error {
 	if err := checkSize(r, size); err != nil {
 		return err
 	}
-	return b.writeIn(target, func(w *writer) error { return w.unpack(io.NewSectionReader(packed, 0, size), packing) })
+	whole := io.NewSectionReader(packed, 0, size)
+	if r.Pattern != "" && strings.HasSuffix(strings.ToLower(r.Name), ".jar") {
+		return b.writeIn(target, func(w *writer) error { return w.unjar(whole, r.Name, r.Pattern) })
+	}
+	return b.writeIn(target, func(w *writer) error { return w.unpack(whole, packing) })
+}
+
+// CheckTime fails for a source that has changed since it was submitted. Java 8 may read a time in whole seconds.
+func (r Resource) CheckTime(modified time.Time) error {
+	if r.ModifiedMs == 0 || r.ModifiedMs == modified.UnixMilli() || r.ModifiedMs == modified.Unix()*1000 {
+		return nil
+	}
+	const layout = "2006-01-02T15:04:05.000Z"
+	return fmt.Errorf("has changed: it was last modified at %s, and at %s when it was submitted; submit again",
+		modified.UTC().Format(layout), time.UnixMilli(r.ModifiedMs).UTC().Format(layout))
 }
 
 func checkSize(r Resource, size int64) error {
-	if r.Size != 0 && size != r.Size {
+	if r.Size > 0 && size != r.Size {
 		return fmt.Errorf("it has %d bytes, and had %d when it was submitted: submit again", size, r.Size)
 	}
 	return nil
@@ -112,4 +131,12 @@ func (b *builder) writeIn(dir string, write func(*writer) error) error {
 	err = write(w)
 	b.diskBytes = w.used.Bytes + int64(w.used.Entries+1)*entryBytes
 	return err
+}
+
+// entry is a visitor for Stream.Walk.
+func (w *writer) entry(name string, content io.Reader) error {
+	if content == nil {
+		return w.dir(name)
+	}
+	return w.file(name, content)
 }

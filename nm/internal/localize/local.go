@@ -67,6 +67,9 @@ func openLocal(ctx context.Context, path string, r Request, limits Limits) (sour
 		return nil, explain(path, r.User, err)
 	}
 	info, err := checkOpened(file, public)
+	if err == nil {
+		err = r.CheckTime(info.ModTime())
+	}
 	if err == nil && !info.IsDir() {
 		return &localFile{File: file, size: info.Size(), stamp: stampOf(info)}, nil
 	}
@@ -87,7 +90,8 @@ func openLocal(ctx context.Context, path string, r Request, limits Limits) (sour
 }
 
 var (
-	errNotPublic = errors.New("is not open to everybody, so it cannot be public; make it so, or choose another visibility")
+	// ErrNotPublic follows the name of a source.
+	ErrNotPublic = errors.New("is not open to everybody, so it cannot be public; make it so, or choose another visibility")
 	errSpecial   = errors.New("is neither a file nor a folder on a disk")
 )
 
@@ -113,7 +117,7 @@ func checkOpened(file *os.File, public bool) (fs.FileInfo, error) {
 	case !info.IsDir() && !info.Mode().IsRegular() || inProc(file):
 		return nil, errSpecial
 	case public && (info.Mode()&0o004 == 0 || info.IsDir() && info.Mode()&0o001 == 0):
-		return nil, errNotPublic
+		return nil, ErrNotPublic
 	}
 	return info, nil
 }

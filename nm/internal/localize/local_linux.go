@@ -27,7 +27,7 @@ func openResolved(path string, public bool) (*os.File, error) {
 		case last:
 			flags = openFlags
 		case public && stat.Mode&0o001 == 0:
-			err = errNotPublic
+			err = ErrNotPublic
 		}
 		parent := fd
 		if err == nil {

@@ -85,7 +85,7 @@ func TestOnlyWhatIsOpenToEverybodyIsPublic(t *testing.T) {
 	require.Equal(t, "A", read(t, s.must(s.write("passable/open", "A", 0o711, 0o644), Public, nil)))
 	for _, path := range []string{s.write("open/closed", "", 0o755, 0o640), s.write("closed/open", "", 0o750, 0o644), s.dir + "/open", s.dir + "/passable"} {
 		_, err := s.get(path, Public, nil)
-		require.ErrorIs(t, err, errNotPublic, path)
+		require.ErrorIs(t, err, ErrNotPublic, path)
 	}
 }
 

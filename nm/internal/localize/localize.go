@@ -33,10 +33,14 @@ const (
 
 // Resource is one thing to fetch.
 type Resource struct {
-	URL        string
-	Name       string // The source's base name, whose ending says how an archive is packed.
-	Archive    bool
-	Size       int64 // Checked unless 0.
+	URL     string
+	Name    string // The source's base name, whose ending says how an archive is packed.
+	Archive bool
+	// Pattern keeps a jar, and unpacks beside it the entries that match. It needs Archive.
+	Pattern string
+	Size    int64 // Checked if it is above 0.
+	// ModifiedMs is checked unless it is 0, if the source has such a time.
+	ModifiedMs int64
 	Visibility Visibility
 }
 
@@ -58,6 +62,8 @@ type Stream struct {
 	Version string
 	// Size is 0 or less if it is not known.
 	Size int64
+	// Walk is set for a folder, which has no content of its own. It visits each folder, with nil, before what is in it.
+	Walk func(visit func(name string, content io.Reader) error) error
 }
 
 // Application holds the resources of one application. Its folder has, for each, a copy or a link to a shared one.
@@ -139,7 +145,11 @@ func (a *Application) Get(ctx context.Context, r Request) (string, error) {
 }
 
 func keyOf(r Resource, scope string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %d %d", scope, r.URL, r.Name, r.Archive, r.Size, r.Visibility))
+	described := fmt.Appendf(nil, "%q %q %q %t %d %d", scope, r.URL, r.Name, r.Archive, r.Size, r.Visibility)
+	if r.Pattern != "" || r.ModifiedMs != 0 { // Otherwise the key is that of an earlier release's copy.
+		described = fmt.Appendf(described, " %q %d", r.Pattern, r.ModifiedMs)
+	}
+	sum := sha256.Sum256(described)
 	return hex.EncodeToString(sum[:16])
 }
 

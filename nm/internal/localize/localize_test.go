@@ -149,7 +149,7 @@ func TestAZipsListOfEntriesIsBounded(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.NoError(t, archive.Close())
-	require.ErrorIs(t, new(writer).unzip(io.NewSectionReader(bytes.NewReader(out.Bytes()), 0, int64(out.Len()))), errZipList)
+	require.ErrorIs(t, new(writer).unzip(io.NewSectionReader(bytes.NewReader(out.Bytes()), 0, int64(out.Len())), nil), errZipList)
 }
 
 func FuzzUnpackStaysInItsFolder(f *testing.F) {

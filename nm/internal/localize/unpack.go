@@ -183,7 +183,7 @@ func (w *writer) hardLink(name, target string) error {
 func (w *writer) unpack(f *io.SectionReader, packing format) error {
 	switch packing {
 	case zipFormat:
-		return w.unzip(f)
+		return w.unzip(f, func(string) bool { return true })
 	case tarGzipFormat:
 		return w.untarGzip(f)
 	default:
@@ -265,7 +265,7 @@ func (z *zipList) ReadAt(p []byte, offset int64) (int, error) {
 	return z.ReaderAt.ReadAt(p, offset)
 }
 
-func (w *writer) unzip(f *io.SectionReader) error {
+func (w *writer) unzip(f *io.SectionReader, wanted func(name string) bool) error {
 	list := &zipList{f, maxZipListBytes}
 	archive, err := zip.NewReader(list, f.Size())
 	if list.left = math.MaxInt64; errors.Is(err, errZipList) {
@@ -274,6 +274,9 @@ func (w *writer) unzip(f *io.SectionReader) error {
 		return fmt.Errorf("it is not a whole zip archive: %w", err)
 	}
 	for _, entry := range archive.File {
+		if !wanted(entry.Name) {
+			continue
+		}
 		if err := w.unzipEntry(entry); err != nil {
 			return err
 		}
