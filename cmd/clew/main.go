@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
 
 	"github.com/clew/clew/am/mapreduce"
 	"github.com/clew/clew/am/service"
@@ -13,6 +14,9 @@ import (
 )
 
 func main() {
+	if filepath.Base(os.Args[0]) == cli.YarnName {
+		os.Exit(cli.MainAsYarn(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	}
 	// clew starts these itself. They come first, because every job waits for them.
 	if len(os.Args) > 1 {
 		switch os.Args[1] {

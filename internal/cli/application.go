@@ -14,11 +14,9 @@ import (
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/cli/render"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/hadoop/yarnview"
 	"github.com/clew/clew/internal/text"
 )
-
-// The first three are YARN's alone: here an application is ACCEPTED as soon as it is in the log.
-var applicationStates = []string{"NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"}
 
 type applicationCommand struct {
 	*cobra.Command
@@ -28,6 +26,7 @@ type applicationCommand struct {
 	priority                                int32
 	lifetimeSeconds                         int64
 	json                                    *bool
+	pagesURL                                string // Once it has been needed.
 }
 
 func newApplicationCommand() *cobra.Command {
@@ -54,9 +53,15 @@ func newApplicationCommand() *cobra.Command {
 	flags.StringVar(&a.changeQueue, "changeQueue", "", "move it to this `QUEUE`")
 	flags.Int32Var(&a.priority, "updatePriority", 0, "give it this `PRIORITY`")
 	flags.Int64Var(&a.lifetimeSeconds, "updateLifetime", 0, "let it live this many `SECONDS` from now")
+	lackOptions(a.Command, noServices, "launch", "save", "start", "stop", "destroy", "flex", "component", "components", "instances",
+		"upgrade", "initiate", "express", "finalize", "autoFinalize", "cancel", "decommission", "enableFastLaunch")
+	lackOptions(a.Command, noFederation, "clusterId")
 	markYarnOptions(a.Command)
 	a.json = addJSONFlag(a.Command)
 	connection := addConnectionFlags(a.Command)
+	connection.completeFrom(recentApplications, "status", "kill", "movetoqueue", "appId")
+	connection.completeFrom(queuePaths, "queue", "changeQueue")
+	completeWords(a.Command, append([]string{"ALL"}, yarnview.AppStates...), "appStates")
 	a.RunE = func(command *cobra.Command, _ []string) error {
 		action, err := chosenAction(command, "list", "status", "kill", "movetoqueue", "changeQueue", "updatePriority", "updateLifetime")
 		if err != nil {
@@ -83,7 +88,7 @@ func (a *applicationCommand) list() error {
 	if len(a.states) == 0 {
 		a.states = []string{"SUBMITTED", "ACCEPTED", "RUNNING"}
 	}
-	states, err := yarnStates("application", a.states, applicationStates)
+	states, err := yarnStates("application", a.states, yarnview.AppStates)
 	if err != nil {
 		return err
 	}
@@ -92,8 +97,8 @@ func (a *applicationCommand) list() error {
 		request.Types = append(request.Types, strings.ToUpper(name))
 	}
 	for _, name := range states {
-		if number, ok := api.ApplicationState_value["APPLICATION_STATE_"+name]; ok {
-			request.States = append(request.States, api.ApplicationState(number))
+		if state := yarnview.AppState(name); state != api.ApplicationState_APPLICATION_STATE_UNSPECIFIED {
+			request.States = append(request.States, state)
 		}
 	}
 	// The count comes first, so the rows are kept until it is known.
@@ -107,7 +112,11 @@ func (a *applicationCommand) list() error {
 			case *a.json:
 				reports = append(reports, report)
 			default:
-				rows = append(rows, render.ApplicationRow(report))
+				url, err := a.trackingURL(report.GetApplication())
+				if err != nil {
+					return err
+				}
+				rows = append(rows, render.ApplicationRow(report, url))
 			}
 		}
 	}
@@ -117,15 +126,22 @@ func (a *applicationCommand) list() error {
 	return write(a.Command, render.ApplicationListHead(request.Types, states, a.tags, len(rows))+strings.Join(rows, ""))
 }
 
+// trackingURL is the master's own. For an application whose master gave no verdict, YARN has its own page.
+func (a *applicationCommand) trackingURL(app *api.Application) (url string, err error) {
+	if !asYarn(a.Command) || !cluster.Finished(app) || app.GetState() == api.ApplicationState_APPLICATION_STATE_FINISHED {
+		return cmp.Or(yarnview.LastAttempt(app).GetTrackingUrl(), "N/A"), nil
+	}
+	if a.pagesURL == "" {
+		a.pagesURL, err = pagesURL(a.Context(), a.manager)
+	}
+	return yarnview.AppPage(a.pagesURL, app.GetId()), err
+}
+
 func (a *applicationCommand) get(id string) (*api.ApplicationReport, error) {
 	if id == "" {
-		return nil, errors.New("name the application, as in -appId application_1410901177871_0001")
+		return nil, misuse(errors.New("name the application, as in -appId application_1410901177871_0001"))
 	}
-	if err := checkApplicationID(id); err != nil {
-		return nil, err
-	}
-	response, err := a.manager.GetApplication(a.Context(), &api.GetApplicationRequest{ApplicationId: id})
-	return response.GetReport(), err
+	return getApplication(a.Context(), a.manager, id)
 }
 
 // unfinished reports whether an application can still be changed. As in YARN, one that cannot is no error.
@@ -147,12 +163,16 @@ func (a *applicationCommand) say(format string, args ...any) error {
 func (a *applicationCommand) report() error {
 	report, err := a.get(a.status)
 	if err != nil {
-		return err
+		return ifMissing(err, "Application with id '%s' doesn't exist in RM or Timeline Server.", a.status)
 	}
 	if *a.json {
 		return render.JSON(a.OutOrStdout(), report)
 	}
-	return write(a.Command, render.ApplicationStatus(report))
+	url, err := a.trackingURL(report.GetApplication())
+	if err != nil {
+		return err
+	}
+	return write(a.Command, render.ApplicationStatus(report, url))
 }
 
 func (a *applicationCommand) killAll() error {
@@ -162,19 +182,26 @@ func (a *applicationCommand) killAll() error {
 	if bad := slices.IndexFunc(a.kill, func(id string) bool { return checkApplicationID(id) != nil }); bad >= 0 {
 		return checkApplicationID(a.kill[bad])
 	}
-	var failures error
+	var failures, unknown error
+	found := 0
 	for _, id := range a.kill {
 		response, err := a.manager.KillApplication(a.Context(), &api.KillApplicationRequest{ApplicationId: id})
 		switch {
 		case api.Retryable(err):
 			return errors.Join(failures, err)
+		case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && asYarn(a.Command):
+			unknown, found = errors.Join(unknown, err), found-1
+			err = a.say("Application with id '%s' doesn't exist in RM.", id)
 		case err != nil:
 		case response.GetAlreadyFinished():
 			err = a.say("Application %s has already finished ", id)
 		default:
 			err = a.say("Killing application %s", id)
 		}
-		failures = errors.Join(failures, err)
+		failures, found = errors.Join(failures, err), found+1
+	}
+	if found == 0 { // YARN is content if it knew any of them.
+		return misuse(unknown)
 	}
 	return failures
 }
@@ -182,15 +209,16 @@ func (a *applicationCommand) killAll() error {
 func (a *applicationCommand) moveToQueue() error {
 	id, queue := cmp.Or(a.move, a.appID), cmp.Or(a.queue, a.changeQueue)
 	if queue == "" {
-		return errors.New("name the queue, as in -movetoqueue ID -queue etl")
+		return misuse(errors.New("name the queue, as in -movetoqueue ID -queue etl"))
 	}
 	if ok, err := a.unfinished(id); !ok {
 		return err
 	}
+	moving := fmt.Sprintf("Moving application %s to queue %s", id, queue)
 	if _, err := a.manager.MoveApplication(a.Context(), &api.MoveApplicationRequest{ApplicationId: id, Queue: queue}); err != nil {
-		return err
+		return &yarnAnswer{error: err, status: yarnThrew, stdout: moving}
 	}
-	return a.say("Moving application %s to queue %s\nSuccessfully completed move.", id, queue)
+	return a.say("%s\nSuccessfully completed move.", moving)
 }
 
 func (a *applicationCommand) updatePriority() error {

@@ -219,7 +219,7 @@ func TestJobTakesItsFlagsLiterally(t *testing.T) {
 }
 
 func TestALostContainersLogHasNoStatedLength(t *testing.T) {
-	file := logFile{name: "stdout", container: &api.Container{Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_NODE_LOST}}}
+	file := logFile{file: &api.LogFile{Name: "stdout", SizeBytes: -1}, container: &api.Container{Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_NODE_LOST}}}
 	require.EqualValues(t, -1, file.length(true))
 	require.Zero(t, file.length(false))
 }

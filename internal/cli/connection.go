@@ -20,6 +20,7 @@ import (
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/auth"
 	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/config"
 	"github.com/clew/clew/rm"
 )
 
@@ -32,19 +33,46 @@ const (
 
 // connection is the flags by which a command finds a manager and says who calls.
 type connection struct {
+	command             *cobra.Command
 	managers, tokenFile string
 }
 
 func addConnectionFlags(command *cobra.Command) *connection {
-	c := &connection{}
+	c := &connection{command: command}
 	command.Flags().StringVar(&c.managers, "rm", "", "the managers' `URLs`, comma-separated (default $CLEW_RM, or "+defaultManager+")")
 	command.Flags().StringVar(&c.tokenFile, "token-file", "", "the `FILE` with your token (default $CLEW_TOKEN_FILE, or that of clew up on this machine)")
 	return c
 }
 
+// addresses returns the managers. The yarn command also finds them in Hadoop's files, and knows their ids there.
+func (c *connection) addresses() ([]string, error) {
+	given := splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM")))
+	dir := c.command.Root().Annotations[confAnnotation]
+	if needsFiles := len(given) == 0 || slices.ContainsFunc(given, func(s string) bool { return !strings.Contains(s, ":") }); dir == "" || !needsFiles {
+		return splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM"), defaultManager)), nil
+	}
+	configured, err := config.LoadManagers(dir)
+	if err != nil {
+		return nil, err
+	}
+	var all []string
+	for _, manager := range configured {
+		if all = append(all, manager.URL); slices.Contains(given, manager.ID) {
+			given[slices.Index(given, manager.ID)] = manager.URL
+		}
+	}
+	if len(given) > 0 {
+		return given, nil
+	}
+	return splitList(cmp.Or(strings.Join(all, ","), defaultManager)), nil
+}
+
 func (c *connection) options() (client.Options, error) {
-	options := client.Options{Managers: splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM"), defaultManager)), User: userName(), ProxyFor: os.Getenv("HADOOP_PROXY_USER")}
-	var err error
+	managers, err := c.addresses()
+	if err != nil {
+		return client.Options{}, err
+	}
+	options := client.Options{Managers: managers, User: userName(), ProxyFor: os.Getenv("HADOOP_PROXY_USER")}
 	if file := cmp.Or(c.tokenFile, os.Getenv("CLEW_TOKEN_FILE")); file != "" {
 		options.Token, err = auth.ReadToken(file)
 		return options, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"strings"
 
 	"github.com/clew/clew/api"
@@ -17,7 +18,8 @@ var errEnough = errors.New("-size is reached")
 type logFile struct {
 	*logsCommand
 	container *api.Container
-	name      string
+	file      *api.LogFile
+	to        io.Writer
 	begun     bool
 	written   int64
 	held      []byte // With --json, a line that has not ended.
@@ -25,7 +27,7 @@ type logFile struct {
 }
 
 func (f *logFile) print(ctx context.Context) error {
-	err := f.manager.ReadLog(ctx, &api.ReadLogRequest{ContainerId: f.container.GetId(), File: f.name, Offset: min(0, f.size)}, f)
+	err := f.manager.ReadLog(ctx, &api.ReadLogRequest{ContainerId: f.container.GetId(), File: f.file.GetName(), Offset: min(0, f.size)}, f)
 	if errors.Is(err, errEnough) {
 		err = nil
 	}
@@ -33,32 +35,47 @@ func (f *logFile) print(ctx context.Context) error {
 		f.putLines(true)
 	} else if err == nil || f.begun {
 		f.begin(false)
-		f.put(render.LogTail(f.container, f.name))
+		f.put(f.layout.Tail(f.container, f.file.GetName()))
 	}
 	return err
 }
 
 func (f *logFile) begin(hasData bool) {
 	if !f.begun && !*f.json {
-		f.put(render.LogHead(f.container, f.name, f.length(hasData)))
+		f.put(f.layout.Head(f.container, f.file, f.length(hasData)))
 	}
 	f.begun = true
 }
 
-// length is the file's size at the container's end, or -1 if that is not known. The end of a container
+// length is the file's size as listed, or else at the container's end, or -1 if that is not known. The end of a container
 // that was lost with its node gives 0, whatever it wrote.
 func (f *logFile) length(hasData bool) int64 {
 	exit := f.container.GetExit()
-	size, given := map[string]int64{"stdout": exit.GetStdoutBytes(), "stderr": exit.GetStderrBytes()}[f.name]
+	if size := f.file.GetSizeBytes(); size >= 0 && (exit != nil || f.layout.Yarn) {
+		return size
+	}
+	size, given := map[string]int64{"stdout": exit.GetStdoutBytes(), "stderr": exit.GetStderrBytes()}[f.file.GetName()]
 	if exit == nil || !given || size == 0 && hasData {
 		return -1
 	}
 	return size
 }
 
+// most is how much to print. A script may count on LogLength, so a file that grows is cut there.
+func (f *logFile) most() int64 {
+	most := int64(math.MaxInt64)
+	if size := f.file.GetSizeBytes(); f.layout.Yarn && f.container.GetEndedMs() == 0 && size >= 0 {
+		most = size
+	}
+	if f.Flags().Changed("size") && f.size >= 0 {
+		most = min(most, f.size)
+	}
+	return most
+}
+
 func (f *logFile) put(data string) {
 	if f.writeErr == nil {
-		_, f.writeErr = io.WriteString(f.OutOrStdout(), data)
+		_, f.writeErr = io.WriteString(f.to, data)
 	}
 }
 
@@ -70,12 +87,12 @@ func (f *logFile) putLines(last bool) {
 		if !last && line[len(line)-1] != '\n' && len(line) < maxHeldBytes {
 			rest = append(rest, line...)
 		} else if f.writeErr == nil {
-			f.writeErr = render.JSONLine(f.OutOrStdout(), struct {
+			f.writeErr = render.JSONLine(f.to, struct {
 				ContainerID string `json:"containerId"`
 				Task        string `json:"task,omitempty"`
 				File        string `json:"file"`
 				Line        string `json:"line"`
-			}{f.container.GetId(), f.container.GetTask(), f.name, strings.TrimSuffix(string(line), "\n")})
+			}{f.container.GetId(), f.container.GetTask(), f.file.GetName(), strings.TrimSuffix(string(line), "\n")})
 		}
 	}
 	f.held = rest
@@ -84,8 +101,8 @@ func (f *logFile) putLines(last bool) {
 func (f *logFile) Write(data []byte) (int, error) {
 	f.begin(len(data) > 0)
 	var enough error
-	if f.Flags().Changed("size") && f.size >= 0 && f.written+int64(len(data)) >= f.size {
-		data, enough = data[:f.size-f.written], errEnough
+	if most := f.most(); f.written+int64(len(data)) >= most {
+		data, enough = data[:most-f.written], errEnough
 	}
 	f.written += int64(len(data))
 	if !*f.json {

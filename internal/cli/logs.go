@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,17 +17,21 @@ import (
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/cli/render"
 	"github.com/clew/clew/internal/cli/watch"
-	"github.com/clew/clew/internal/cluster"
 )
 
 type logsCommand struct {
 	*cobra.Command
-	manager          *client.Client
-	app, container   string
-	masters, files   []string
-	size             int64
-	follow, filesSet bool
-	json             *bool
+	manager                                      *client.Client
+	app, container, node, outDir                 string
+	masters, files, patterns                     []string
+	size, limitMB                                int64
+	follow, showNodes, showContainers, showFiles bool
+	json                                         *bool
+
+	pattern *regexp.Regexp
+	layout  render.LogLayout
+	// listedBytes is the size of the files so far, for -size_limit_mb.
+	listedBytes int64
 }
 
 func newLogsCommand() *cobra.Command {
@@ -40,12 +46,24 @@ func newLogsCommand() *cobra.Command {
 	flags.StringVar(&l.app, "applicationId", "", "the application's `ID`")
 	flags.StringVar(&l.container, "containerId", "", "only the container with this `ID`")
 	flags.StringSliceVar(&l.masters, "am", nil, "only the masters of these `ATTEMPTS`: numbers, -1 for the last, or ALL")
-	flags.StringSliceVar(&l.files, "log_files", []string{"stderr", "stdout"}, "only the `FILES` with these names")
+	flags.StringSliceVar(&l.files, "log_files", nil, "only the `FILES` with these names")
+	flags.StringSliceVar(&l.patterns, "log_files_pattern", nil, "only the files whose names match one of these `REGEXPS`")
+	flags.StringVar(&l.node, "nodeAddress", "", "only the containers on this `NODE`")
+	flags.StringVar(&l.outDir, "out", "", "write each container's logs to `DIR`/NODE/CONTAINER")
+	flags.Int64Var(&l.limitMB, "size_limit_mb", -1, "fail before the logs pass this many `MB`")
+	flags.BoolVar(&l.showNodes, "list_nodes", false, "list the nodes that ran its containers")
+	flags.BoolVar(&l.showContainers, "show_application_log_info", false, "list its containers")
+	flags.BoolVar(&l.showFiles, "show_container_log_info", false, "list each container's files, with their sizes and times")
+	ignoreOptions(l.Command, "the manager knows each application's owner", "appOwner")
+	ignoreOptions(l.Command, "calls are repeated for a few seconds", "client_max_retries", "client_retry_interval_ms")
+	lackOptions(l.Command, noFederation, "clusterId")
 	flags.Int64Var(&l.size, "size", 0, "only the first `N` bytes of each or, if negative, the last")
 	markYarnOptions(l.Command)
 	flags.BoolVarP(&l.follow, "follow", "f", false, "print the tasks' bare output as it comes, until the application or container ends")
 	l.json = addJSONFlag(l.Command)
 	connection := addConnectionFlags(l.Command)
+	connection.completeFrom(recentApplications, "applicationId")
+	completeWords(l.Command, []string{"ALL", "stdout", "stderr", "syslog"}, "log_files")
 	l.RunE = func(_ *cobra.Command, args []string) error {
 		if err := l.check(args); err != nil {
 			return err
@@ -60,120 +78,96 @@ func newLogsCommand() *cobra.Command {
 	return l.Command
 }
 
-func (l *logsCommand) check(args []string) error {
-	if len(args) > 0 && strings.HasPrefix(args[0], "container_") && l.container == "" {
-		l.container, args = args[0], args[1:]
-	} else if len(args) > 0 && l.app == "" {
-		l.app, args = args[0], args[1:]
-	}
-	if err := noArguments(l.Command, args); err != nil {
-		return err
-	}
-	if l.container != "" {
-		id, err := cluster.ParseContainerID(l.container)
-		if err != nil {
-			return err
-		}
-		if l.container = id.String(); l.app != "" && l.app != id.Attempt.App.String() {
-			return fmt.Errorf("%s is not a container of %.100s", id, l.app)
-		}
-		l.app = id.Attempt.App.String()
-	}
-	if l.filesSet = l.Flags().Changed("log_files"); slices.Contains(l.files, "ALL") {
-		l.files, l.filesSet = []string{"stderr", "stdout"}, false
-	}
-	switch {
-	case l.app == "":
-		return errors.New("name the application, as in `clew logs -applicationId application_1410901177871_0001`")
-	case l.follow && (*l.json || l.Flags().Changed("size") || l.filesSet || l.masters != nil):
-		return errors.New("--follow goes with neither --json, -size, -log_files nor -am; give it an application or a container alone")
-	}
-	return checkApplicationID(l.app)
-}
-
-// containers returns the chosen containers that have been launched.
-func (l *logsCommand) containers() ([]*api.Container, error) {
-	response, err := l.manager.GetApplication(l.Context(), &api.GetApplicationRequest{ApplicationId: l.app})
-	if err != nil {
-		return nil, err
-	}
-	masters, err := masterContainers(response.GetReport().GetApplication(), l.masters)
-	if err != nil {
-		return nil, err
-	}
-	var chosen []*api.Container
-	for container, err := range l.manager.Containers(l.Context(), l.app) {
-		if err != nil {
-			return nil, err
-		}
-		if id := container.GetId(); container.GetLocalizingMs() != 0 &&
-			(l.container == "" || l.container == id) && (l.masters == nil || slices.Contains(masters, id)) {
-			chosen = append(chosen, container)
-		}
-	}
-	if len(chosen) == 0 && l.container != "" {
-		return nil, fmt.Errorf("%s has no logs: no such container has been launched", l.container)
-	} else if len(chosen) == 0 {
-		return nil, fmt.Errorf("%[1]s has no logs: no such container of it has been launched; `clew explain %[1]s` says why", l.app)
-	}
-	return chosen, nil
-}
-
-func masterContainers(app *api.Application, numbers []string) (ids []string, _ error) {
-	attempts := app.GetAttempts()
-	for _, word := range numbers {
-		number, err := strconv.Atoi(word)
-		if number == -1 {
-			number = len(attempts)
-		}
-		chosen := attempts
-		if !strings.EqualFold(word, "ALL") {
-			if err != nil || number < 1 || number > len(attempts) {
-				return nil, fmt.Errorf("-am %.100s is not one of the application's %s; give its number, -1 for the last, or ALL", word, render.Count(len(attempts), "attempt"))
-			}
-			chosen = attempts[number-1 : number]
-		}
-		for _, attempt := range chosen {
-			ids = append(ids, attempt.GetMasterContainerId())
-		}
-	}
-	return ids, nil
-}
-
 // print goes on past a log that cannot be read, so that one lost node does not hide the others.
 func (l *logsCommand) print() error {
 	containers, err := l.containers()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case l.showNodes:
+		return l.printNodes(containers)
+	case l.showContainers:
+		return l.printContainers(containers)
+	case l.layout.Yarn && !*l.json && slices.ContainsFunc(l.masters, func(word string) bool { return strings.EqualFold(word, "ALL") }):
+		if err := write(l.Command, "\nSpecified ALL for -am option. Printed logs for all am containers.\n"); err != nil {
+			return err
+		}
 	}
 	var failure error
 	printed, gaps := 0, logGaps{}
 	for _, container := range containers {
-		for _, file := range l.files {
-			if gaps.hopeless(container) {
-				continue
+		if gaps.hopeless(container) {
+			continue
+		}
+		files, err := l.printContainer(container)
+		switch printed += files; {
+		case err == nil:
+		case api.Retryable(err), api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT:
+			if gaps.note(container, err) {
+				failure = errors.Join(failure, fmt.Errorf("logs on %s are left out: %w", container.GetNodeId(), err))
 			}
-			out := &logFile{logsCommand: l, container: container, name: file}
-			switch err := out.print(l.Context()); {
-			case out.writeErr != nil:
-				return out.writeErr
-			case err == nil:
-				printed++
-			case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && !out.begun && file != "stdout" && file != "stderr":
-				// Any other file is one that only some containers write.
-			case api.Retryable(err), api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND, api.KindOf(err) == api.ErrorKind_ERROR_KIND_CONFLICT:
-				if gaps.note(container, err) {
-					failure = errors.Join(failure, fmt.Errorf("logs on %s are left out: %w", container.GetNodeId(), err))
-				}
-			default:
-				return err
-			}
+		default:
+			return err
 		}
 	}
 	if printed == 0 && failure == nil {
-		return fmt.Errorf("no container of %s has a log file named %.200s", l.app, strings.Join(l.files, " or "))
+		return fmt.Errorf("no container of %s has a log file named %.200s", l.app, strings.Join(slices.Concat(l.files, l.patterns), " or "))
 	}
 	return failure
+}
+
+// printContainer returns how many files it printed.
+func (l *logsCommand) printContainer(container *api.Container) (printed int, err error) {
+	files, err := l.filesOf(container)
+	if err != nil || len(files) == 0 {
+		return 0, err
+	}
+	if l.showFiles {
+		return len(files), l.printFiles(container, files)
+	}
+	to := l.OutOrStdout()
+	if l.outDir != "" {
+		file, createErr := createBelow(l.outDir, filepath.Join(render.NodeFolder(container.GetNodeId()), container.GetId()))
+		if createErr != nil {
+			return 0, fmt.Errorf("-out: %w", createErr)
+		}
+		defer func() { err = errors.Join(err, file.Close()) }()
+		to = file
+	}
+	var missing error
+	for _, file := range files {
+		if l.listedBytes += max(0, file.GetSizeBytes()); l.limitMB >= 0 && l.listedBytes>>20 > l.limitMB && !l.Flags().Changed("size") {
+			return printed, fmt.Errorf("the logs are larger than -size_limit_mb %d; raise it, or take less with -size or -log_files", l.limitMB)
+		}
+		out := &logFile{logsCommand: l, to: to, container: container, file: file}
+		switch err, name := out.print(l.Context()), file.GetName(); {
+		case out.writeErr != nil:
+			return printed, out.writeErr
+		case err == nil:
+			printed++
+		case api.KindOf(err) != api.ErrorKind_ERROR_KIND_NOT_FOUND:
+			return printed, err
+		case out.begun || name == "stdout" || name == "stderr": // Any other file is one that only some containers write.
+			missing = cmp.Or(missing, err)
+		}
+	}
+	return printed, missing
+}
+
+// createBelow makes a file inside a folder, whatever a node has called itself.
+func createBelow(dir, name string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = root.Close() }()
+	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return nil, err
+	}
+	return root.Create(name)
 }
 
 // logGaps holds, for each node with logs that are missing, the end of the earliest container for which it was

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"fmt"
+	"net"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -8,28 +10,37 @@ import (
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/cli/render"
+	"github.com/clew/clew/internal/hadoop/yarnview"
 )
-
-var nodeStates = []string{"NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING", "SHUTDOWN"}
 
 func newNodeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "node",
-		Short:   "List the nodes",
-		Example: "  clew node -list\n  clew node -list -states UNHEALTHY,LOST -showDetails",
+		Short:   "List and inspect the nodes",
+		Example: "  clew node -list\n  clew node -list -states UNHEALTHY,LOST -showDetails\n  clew node -status worker7:8041",
 		Args:    noArguments,
 	}
 	command.Flags().Bool("list", false, "list the running nodes")
 	all := command.Flags().Bool("all", false, "list those in any state")
 	given := command.Flags().StringSlice("states", []string{"RUNNING"}, "list those in these `STATES`")
-	details := command.Flags().Bool("showDetails", false, "add each node's resources, health and last heartbeat")
+	details := command.Flags().Bool("showDetails", false, "add each node's resources and how much of them is really used")
+	status := command.Flags().String("status", "", "report on the node with this `ID`")
 	markYarnOptions(command)
 	asJSON, connection := addJSONFlag(command), addConnectionFlags(command)
+	connection.completeFrom(nodeIDs, "status")
+	completeWords(command, yarnview.NodeStates, "states")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if _, err := chosenAction(command, "list"); err != nil {
+		action, err := chosenAction(command, "list", "status")
+		if err != nil {
 			return err
 		}
-		states, err := yarnStates("node", *given, nodeStates)
+		if err := onlyWith(command, action, map[string][]string{"all": {"list"}, "states": {"list"}, "showDetails": {"list"}}); err != nil {
+			return err
+		}
+		if action == "status" {
+			return connection.with(func(manager *client.Client) error { return reportNode(command, manager, *status, *asJSON) })
+		}
+		states, err := yarnStates("node", *given, yarnview.NodeStates)
 		if err != nil {
 			return err
 		}
@@ -47,6 +58,9 @@ func newNodeCommand() *cobra.Command {
 			if *asJSON {
 				return render.JSONList(command.OutOrStdout(), reports)
 			}
+			if asYarn(command) {
+				return write(command, render.YarnNodeList(reports, *details))
+			}
 			if *details {
 				return write(command, render.NodeDetails(reports))
 			}
@@ -54,6 +68,22 @@ func newNodeCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+func reportNode(command *cobra.Command, manager *client.Client, id string, asJSON bool) error {
+	if _, _, err := net.SplitHostPort(id); err != nil {
+		return fmt.Errorf("%.100q is not a node's id, which is HOST:PORT; `clew node -list -all` shows them", id)
+	}
+	response, err := manager.GetNode(command.Context(), &api.GetNodeRequest{NodeId: id})
+	switch {
+	case api.KindOf(err) == api.ErrorKind_ERROR_KIND_NOT_FOUND && !asJSON: // YARN counts this as a success.
+		return &yarnAnswer{error: err, stdout: "Could not find the node report for node id : " + id}
+	case err != nil:
+		return err
+	case asJSON:
+		return render.JSON(command.OutOrStdout(), response.GetReport())
+	}
+	return write(command, render.NodeStatus(response.GetReport()))
 }
 
 // mentionNodesOut keeps the plain list, which has only the running nodes, from hiding those that take no work.

@@ -20,8 +20,10 @@ func newQueueCommand() *cobra.Command {
 	}
 	list := command.Flags().Bool("list", false, "list all queues, or the one named next and those below it")
 	status := command.Flags().String("status", "", "report on this `QUEUE`")
+	lackOptions(command, noFederation, "subClusterId")
 	markYarnOptions(command)
 	asJSON, connection := addJSONFlag(command), addConnectionFlags(command)
+	connection.completeFrom(queuePaths, "status")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if _, err := chosenAction(command, "list", "status"); err != nil {
 			return err
@@ -38,6 +40,9 @@ func newQueueCommand() *cobra.Command {
 			return err
 		}
 		return connection.with(func(manager *client.Client) error {
+			if asYarn(command) {
+				return describeAsYarn(command, manager, name, *list, *asJSON)
+			}
 			response, err := manager.ListQueues(command.Context(), &api.ListQueuesRequest{})
 			if err != nil {
 				return err
@@ -67,6 +72,23 @@ func newQueueCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+func describeAsYarn(command *cobra.Command, manager *client.Client, name string, list, asJSON bool) error {
+	described, err := manager.DescribeQueues(command.Context(), &api.DescribeQueuesRequest{Queue: name})
+	switch {
+	case err != nil && list:
+		return err
+	case err != nil:
+		return ifMissing(err, "Cannot get queue from RM by queueName = %s, please check.", name)
+	case list && asJSON:
+		return render.JSONList(command.OutOrStdout(), described.GetQueues()[1:])
+	case list:
+		return write(command, render.YarnQueueList(described))
+	case asJSON:
+		return render.JSON(command.OutOrStdout(), described.GetQueues()[0])
+	}
+	return write(command, render.YarnQueueStatus(described))
 }
 
 func within(queue, ancestor *api.QueueStatus) bool {

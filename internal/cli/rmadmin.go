@@ -31,6 +31,17 @@ var adminActions = []struct {
 }{
 	{"refreshQueues", "", "make the manager read its --conf again; it takes all of it or none", 0, 0, refreshQueues},
 	{"refreshNodes", "[-g [SECONDS] -client|-server]", "make the manager read its include and exclude files again", 0, 1, refreshNodes},
+	{"refreshAdminAcls", "", "make the manager read yarn.admin.acl again", 0, 0, refreshSettings(api.SettingsPart_SETTINGS_PART_ADMIN_ACL)},
+	{"refreshUserToGroupsMappings", "", "the same for users' groups", 0, 0, refreshSettings(api.SettingsPart_SETTINGS_PART_USER_GROUPS)},
+	{"refreshSuperUserGroupsConfiguration", "", "the same for proxy users", 0, 0, refreshSettings(api.SettingsPart_SETTINGS_PART_PROXY_USERS)},
+	{"refreshClusterMaxPriority", "", "the same for the highest priority", 0, 0, refreshSettings(api.SettingsPart_SETTINGS_PART_MAX_PRIORITY)},
+	{"getGroups", "[USER...]", "print the groups that the manager finds for users, or for you", 0, 1000, getGroups},
+	{"addToClusterNodeLabels", "LABEL[(exclusive=false)],...", "declare node labels", 1, 1, addLabels},
+	{"removeFromClusterNodeLabels", "LABEL,...", "remove labels, from their nodes too", 1, 1, removeLabels},
+	{"replaceLabelsOnNode", "HOST[:PORT]=[LABEL]...", "give nodes a label, or none", 1, 100_000, replaceLabels},
+	{"updateNodeResource", "NODE MB VCORES, or NODE NAME=AMOUNT,...", "set what a node offers", 2, 4, updateNodeResource},
+	{"resetNodeResource", "NODE", "let a node offer what it says of itself again", 1, 1, resetNodeResource},
+	{"checkHealth", "ADDRESS", "fail unless a manager answers and, if it leads, takes writes", 1, 1, checkHealth},
 	{"getServiceState", "[ADDRESS]", "print whether a manager is active or standby", 0, 1, serviceState},
 	{"getAllServiceState", "", "print that for every manager in --rm", 0, 0, allServiceStates},
 	{"transitionToStandby", "ADDRESS", "make a manager hand over to any standby", 1, 1, transitionToStandby},
@@ -53,6 +64,10 @@ func newRMAdminCommand() *cobra.Command {
 		command.Flags().Bool(action.name, false, strings.TrimPrefix(action.arguments+": "+action.help, ": "))
 	}
 	addDecommissionFlags(command)
+	command.Flags().Bool("failOnUnknownNodes", false, "with -replaceLabelsOnNode: refuse a node that has not registered")
+	lackOptions(command, "clew reads no dynamic-resources.xml; use -updateNodeResource", "refreshNodesResources")
+	lackOptions(command, "clew reads no hadoop-policy.xml; use queues' ACLs and yarn.admin.acl", "refreshServiceAcl")
+	lackOptions(command, "the labels are in the log, and only a manager writes there", "directlyAccessNodeLabelStore")
 	markYarnOptions(command)
 	asJSON, connection := addJSONFlag(command), addConnectionFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -61,8 +76,10 @@ func newRMAdminCommand() *cobra.Command {
 			return err
 		}
 		nodes := []string{"refreshNodes"}
-		if err := onlyWith(command, name, map[string][]string{"graceful": nodes, "client": nodes, "server": nodes, "noTimeout": nodes,
-			"json": {"refreshQueues", "refreshNodes", "getServiceState", "getAllServiceState", "getFeatureLevel"}}); err != nil {
+		if err := onlyWith(command, name, map[string][]string{"graceful": nodes, "client": nodes, "server": nodes,
+			"noTimeout": {"refreshNodes", "updateNodeResource"}, "failOnUnknownNodes": {"replaceLabelsOnNode"},
+			"json": {"refreshAdminAcls", "refreshUserToGroupsMappings", "refreshSuperUserGroupsConfiguration", "refreshClusterMaxPriority", "getGroups",
+				"refreshQueues", "refreshNodes", "getServiceState", "getAllServiceState", "getFeatureLevel"}}); err != nil {
 			return err
 		}
 		action := adminActions[slices.Index(names, name)]
@@ -80,24 +97,26 @@ func refreshQueues(call adminCall) error {
 		if err != nil {
 			return err
 		}
-		return call.writeRefresh(response, "the configuration has not changed")
+		return call.writeRefresh(response, response.GetWarnings(), "the configuration has not changed")
 	})
 }
 
 func (call adminCall) writeRefresh(response interface {
 	proto.Message
 	GetChanges() []string
-	GetWarnings() []string
-}, unchanged string,
+}, warnings []string, unchanged string,
 ) error {
 	if call.asJSON {
 		return render.JSON(call.command.OutOrStdout(), response)
 	}
-	for _, warning := range response.GetWarnings() {
+	for _, warning := range warnings {
 		warn(call.command, "warning: %s", warning)
 	}
 	if len(response.GetChanges()) == 0 {
 		warn(call.command, "%s", unchanged)
+	}
+	if asYarn(call.command) { // YARN prints nothing, so a script may take any output for trouble.
+		call.command.SetOut(call.command.ErrOrStderr())
 	}
 	return writeLines(call.command, response.GetChanges())
 }

@@ -108,6 +108,14 @@ func serviceState(call adminCall) error {
 	return write(call.command, state.role()+"\n")
 }
 
+func checkHealth(call adminCall) error {
+	state := call.stateOf(call.args[0])
+	if state.err == nil && state.Active && state.NotReady != "" {
+		return fmt.Errorf("%s leads and is not ready: %s", state.Address, state.NotReady)
+	}
+	return state.err
+}
+
 // writeStates prints a line for each manager.
 func (call adminCall) writeStates(head func([]managerState) string, line func(managerState) string) error {
 	states, err := call.allStates()

@@ -52,7 +52,7 @@ func refreshNodes(call adminCall) error {
 	return call.connection.withBoth(func(manager, patient *client.Client) error {
 		response, err := manager.RefreshNodes(call.command.Context(), request)
 		if err == nil {
-			err = call.writeRefresh(response, "no node has changed")
+			err = call.writeRefresh(response, response.GetWarnings(), "no node has changed")
 		}
 		if err != nil || !call.command.Flags().Changed("client") {
 			return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,6 +20,7 @@ func markYarnOptions(command *cobra.Command) {
 	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{yarnOption: nil} })
 	command.SetUsageFunc(func(command *cobra.Command) error {
 		command.SetUsageFunc(nil)
+		command.Example = strings.ReplaceAll(command.Example, "  clew ", "  "+command.Root().Name()+" ")
 		command.Print(spellAsYarn(command, command.UsageString()))
 		return nil
 	})
@@ -33,7 +35,12 @@ func lookUpYarnOption(command *cobra.Command, name string) *pflag.Flag {
 	return nil
 }
 
-var longFlag = regexp.MustCompile(`--\w+`)
+func hasYarnOptions(command *cobra.Command) (has bool) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) { has = has || lookUpYarnOption(command, flag.Name) != nil })
+	return has
+}
+
+var longFlag = regexp.MustCompile(`--[\w-]+`)
 
 // spellAsYarn takes a dash from YARN's options in a message. In a column of help it keeps their width.
 func spellAsYarn(command *cobra.Command, message string) string {
@@ -52,9 +59,7 @@ func spellAsYarn(command *cobra.Command, message string) string {
 // respellYarnOptions rewrites the arguments of one of YARN's commands for pflag: -list becomes --list,
 // and an option that takes a list takes every word up to the next option, as in "-kill ID ID".
 func respellYarnOptions(command *cobra.Command, args []string) []string {
-	isYarn := false
-	command.Flags().VisitAll(func(flag *pflag.Flag) { isYarn = isYarn || lookUpYarnOption(command, flag.Name) != nil })
-	if !isYarn {
+	if !hasYarnOptions(command) {
 		return args
 	}
 	var out []string
@@ -85,7 +90,7 @@ func respellYarnOptions(command *cobra.Command, args []string) []string {
 func chosenAction(command *cobra.Command, actions ...string) (string, error) {
 	given := slices.DeleteFunc(slices.Clone(actions), func(name string) bool { return !command.Flags().Changed(name) })
 	if len(given) != 1 {
-		return "", fmt.Errorf("give one of -%s; see `%s --help`", strings.Join(actions, ", -"), command.CommandPath())
+		return "", misuse(fmt.Errorf("give one of -%s; see `%s --help`", strings.Join(actions, ", -"), command.CommandPath()))
 	}
 	return given[0], nil
 }
@@ -98,7 +103,7 @@ func onlyWith(command *cobra.Command, action string, actionsOf map[string][]stri
 			err = fmt.Errorf("%s goes only with -%s", spellAsYarn(command, "--"+flag.Name), strings.Join(actions, ", -"))
 		}
 	})
-	return err
+	return misuse(err)
 }
 
 // yarnStates checks names of states, in any case, and returns them in YARN's order.
@@ -107,7 +112,13 @@ func yarnStates(what string, given, known []string) ([]string, error) {
 	for _, name := range given {
 		state := strings.ToUpper(strings.TrimSpace(name))
 		if chosen[state] = true; state != "ALL" && !slices.Contains(known, state) {
-			return nil, fmt.Errorf("the %s state %.100q is invalid; give ALL or some of %s", what, name, strings.Join(known, ","))
+			list := strings.Join(known, ",")
+			valid := map[string]string{"application": "ALL," + list, "node": list + "."}[what]
+			return nil, &yarnAnswer{
+				error:  fmt.Errorf("the %s state %.100q is invalid; give ALL or some of %s", what, name, list),
+				status: yarnRefused,
+				stdout: fmt.Sprintf("The %s state %.100s is invalid.\nThe valid %[1]s state can be one of the following: %[3]s", what, name, cmp.Or(valid, list)),
+			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(known), func(state string) bool { return !chosen[state] && !chosen["ALL"] }), nil

@@ -146,16 +146,8 @@ func (r *reader) readNode() Node {
 
 		Limits: r.readLimits(), Users: r.readUsers(), GPUs: r.readGPUs(), Disk: r.readDiskCheck(), HealthScripts: r.readHealthScripts(),
 	}
-	for _, suffix := range r.managerIDs() {
-		scheme, host, port := r.managerAddress(suffix)
-		if isWildcard(host) {
-			host = loopback
-		}
-		if host != "" {
-			n.Managers = append(n.Managers, scheme+"://"+net.JoinHostPort(host, port))
-		} else if suffix != "" {
-			r.get(rm+"ha.rm-ids").failf("the manager %s has no address; set %shostname%s", suffix[1:], rm, suffix)
-		}
+	for _, manager := range r.managerURLs() {
+		n.Managers = append(n.Managers, manager.URL)
 	}
 	host, port := r.get(nm+"address").address(r.get(nm+"hostname").host(), "0")
 	n.Listen = joinAddress(cmp.Or(r.get(nm+"bind-host").host(), host), port)

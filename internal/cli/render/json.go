@@ -22,14 +22,21 @@ func JSON(w io.Writer, message proto.Message) error {
 
 // JSONList writes messages as one array.
 func JSONList[M proto.Message](w io.Writer, messages []M) error {
-	list := make([]json.RawMessage, len(messages))
-	for i, message := range messages {
-		var err error
-		if list[i], err = protojson.Marshal(message); err != nil {
-			return err
-		}
+	list, err := encodeAll(messages)
+	if err != nil {
+		return err
 	}
 	return writeJSON(w, list, "  ")
+}
+
+func encodeAll[M proto.Message](messages []M) (list []json.RawMessage, err error) {
+	list = make([]json.RawMessage, len(messages))
+	for i, message := range messages {
+		if list[i], err = protojson.Marshal(message); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
 }
 
 // JSONLine writes a value on one line.

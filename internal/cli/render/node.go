@@ -20,10 +20,7 @@ func NodeList(reports []*api.NodeReport) string {
 // NodeDetails is the output of `node -list -showDetails`.
 func NodeDetails(reports []*api.NodeReport) string {
 	return nodeList(reports, func(report *api.NodeReport) string {
-		node := report.GetNode()
-		return fmt.Sprintf("Detailed Node Information :\n\tConfigured Resources : %s\n\tAllocated Resources : %s\n\tNode-Labels : %s\n\tHealth-Report : %s\n\tLast-Heartbeat : %s\n",
-			yarnResources(node.GetSpec().GetCapacity()), yarnResources(report.GetAllocated()), text.Line(node.GetSpec().GetLabel()),
-			text.Line(node.GetHealthReport()), heartbeatAge(report))
+		return nodeDetails(report) + fmt.Sprintf("\tHealth-Report : %s\n\tLast-Heartbeat : %s\n", text.Line(report.GetNode().GetHealthReport()), heartbeatAge(report))
 	})
 }
 
@@ -31,12 +28,20 @@ func yarnResources(amount *api.Resource) string {
 	return fmt.Sprintf("<memory:%d, vCores:%d>", amount.GetMemoryMb(), amount.GetVcores())
 }
 
+func nodeListHead(total int) string {
+	return fmt.Sprintf("Total Nodes:%d\n"+nodeColumns, total, "Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers")
+}
+
+func nodeRow(report *api.NodeReport) string {
+	node := report.GetNode()
+	return fmt.Sprintf(nodeColumns, text.Line(node.GetSpec().GetId()), Enum(node.GetState()), text.Line(nodeAddress(node)), fmt.Sprint(report.GetContainers()))
+}
+
 func nodeList(reports []*api.NodeReport, details func(*api.NodeReport) string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "Total Nodes:%d\n"+nodeColumns, len(reports), "Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers")
+	out.WriteString(nodeListHead(len(reports)))
 	for _, report := range reports {
-		node := report.GetNode()
-		row := fmt.Sprintf(nodeColumns, text.Line(node.GetSpec().GetId()), Enum(node.GetState()), text.Line(nodeAddress(node)), fmt.Sprint(report.GetContainers()))
+		row := nodeRow(report)
 		if note := nodeNote(report); note != "" {
 			row = strings.TrimSuffix(row, "\n") + "\t" + text.Line(note) + "\n"
 		}

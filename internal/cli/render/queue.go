@@ -42,7 +42,7 @@ func QueueStatus(queue, parent *api.QueueStatus) string {
 func percent(part, whole *api.Resource) string {
 	share := 0.0
 	if whole.GetMemoryMb() > 0 {
-		share = 100 * float64(part.GetMemoryMb()) / float64(whole.GetMemoryMb())
+		share = float64(part.GetMemoryMb()) / float64(whole.GetMemoryMb())
 	}
-	return strings.TrimPrefix(fmt.Sprintf("%.2f%%", share), "0")
+	return javaPercent(share)
 }

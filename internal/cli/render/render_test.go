@@ -70,7 +70,7 @@ func TestYarnListsMatchYarn(t *testing.T) {
 	require.Equal(t, "Total number of applications (application-types: [], states: [SUBMITTED, ACCEPTED, RUNNING] and tags: [other, live]):1\n"+
 		"                Application-Id\t    Application-Name\t    Application-Type\t      User\t     Queue\t             State\t       Final-State\t       Progress\t                       Tracking-URL\n"+
 		"application_1798239041441_0003\t              stream\t                YARN\t       etl\troot.prod.etl\t           RUNNING\t         UNDEFINED\t             0%\t                                N/A\n",
-		ApplicationListHead(nil, []string{"SUBMITTED", "ACCEPTED", "RUNNING"}, []string{"other", "live"}, 1)+ApplicationRow(runningReport(t)))
+		ApplicationListHead(nil, []string{"SUBMITTED", "ACCEPTED", "RUNNING"}, []string{"other", "live"}, 1)+ApplicationRow(runningReport(t), "N/A"))
 
 	node := parse(t, &api.NodeReport{}, `node {spec {id: "localhost:21040" url: "http://localhost:21042"} state: NODE_STATE_RUNNING} containers: 2`)
 	require.Equal(t, "Total Nodes:1\n"+
@@ -83,8 +83,8 @@ func TestReports(t *testing.T) {
 	etl := parse(t, &api.QueueStatus{}, `path: "root.etl" state: "RUNNING" guaranteed {memory_mb: 6144 vcores: 6} maximum {memory_mb: 8192 vcores: 8}
 		pending {memory_mb: 1024 vcores: 1} applications: 2 waiting_applications: 1`)
 	container := parse(t, &api.Container{}, `id: "container_1798239622656_0003_01_000002" node_id: "localhost:21040"`)
-	golden(t, "reports", ApplicationStatus(runningReport(t))+QueueStatus(etl, root)+QueueList([]*api.QueueStatus{root, etl})+
-		LogHead(container, "stdout", 8)+"working\n"+LogTail(container, "stdout"))
+	golden(t, "reports", ApplicationStatus(runningReport(t), "N/A")+QueueStatus(etl, root)+QueueList([]*api.QueueStatus{root, etl})+
+		LogLayout{}.Head(container, &api.LogFile{Name: "stdout"}, 8)+"working\n"+LogLayout{}.Tail(container, "stdout"))
 }
 
 func TestNamesCannotSteerATerminal(t *testing.T) {
@@ -96,7 +96,7 @@ func TestNamesCannotSteerATerminal(t *testing.T) {
 	event := &api.Event{Actor: &api.Actor{Name: hostile}, Body: &api.Event_ApplicationSubmitted{ApplicationSubmitted: &api.ApplicationSubmitted{Submission: app.GetSubmission()}}}
 	var encoded bytes.Buffer
 	require.NoError(t, JSON(&encoded, report))
-	for _, out := range []string{ApplicationRow(report), ApplicationStatus(report), encoded.String(), Waterfall(trace, 0), EventLine(1, event),
+	for _, out := range []string{ApplicationRow(report, "N/A"), ApplicationStatus(report, "N/A"), encoded.String(), Waterfall(trace, 0), EventLine(1, event),
 		QueueList([]*api.QueueStatus{{Path: hostile}}), UsageTable("user", &api.GetUsageResponse{Rows: []*api.UsageRow{{Key: hostile}}})} {
 		requireHarmless(t, out)
 	}

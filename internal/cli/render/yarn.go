@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/cluster"
+	"github.com/clew/clew/internal/hadoop/yarnview"
 	"github.com/clew/clew/internal/text"
 )
 
@@ -21,29 +21,13 @@ const (
 )
 
 // YarnTime writes an instant as YARN writes an application's expiry.
-func YarnTime(ms int64) string { return time.UnixMilli(ms).Format("2006-01-02T15:04:05.000-0700") }
+func YarnTime(ms int64) string { return time.UnixMilli(ms).Format(yarnview.ExpiryLayout) }
 
 // FinalStatus returns YARN's name for an application's final status.
-func FinalStatus(app *api.Application) string {
-	if app.GetFinalStatus() == api.FinalStatus_FINAL_STATUS_UNSPECIFIED {
-		return "UNDEFINED"
-	}
-	return Enum(app.GetFinalStatus())
-}
-
-func lastAttempt(app *api.Application) *api.Attempt {
-	if attempts := app.GetAttempts(); len(attempts) > 0 {
-		return attempts[len(attempts)-1]
-	}
-	return nil
-}
+func FinalStatus(app *api.Application) string { return yarnview.FinalStatus(app.GetFinalStatus()) }
 
 func progress(report *api.ApplicationReport) string {
 	return strconv.FormatFloat(math.Round(float64(report.GetProgress())*1e4)/100, 'f', -1, 64) + "%"
-}
-
-func trackingURL(app *api.Application) string {
-	return cmp.Or(lastAttempt(app).GetTrackingUrl(), "N/A")
 }
 
 // ApplicationListHead is the first two lines of `application -list`.
@@ -56,11 +40,11 @@ func ApplicationListHead(types, states, tags []string, total int) string {
 }
 
 // ApplicationRow is one line of `application -list`.
-func ApplicationRow(report *api.ApplicationReport) string {
+func ApplicationRow(report *api.ApplicationReport, trackingURL string) string {
 	app := report.GetApplication()
 	return fmt.Sprintf(applicationColumns, app.GetId(), text.Line(app.GetSubmission().GetName()),
 		text.Line(app.GetSubmission().GetType()), text.Line(app.GetUser()), text.Line(app.GetQueue()),
-		Enum(app.GetState()), FinalStatus(app), progress(report), text.Line(trackingURL(app)))
+		Enum(app.GetState()), FinalStatus(app), progress(report), text.Line(trackingURL))
 }
 
 // fields is a report in YARN's form: a tab, a name, a colon and a value on each line.
@@ -71,15 +55,10 @@ func (f *fields) add(name string, value any) {
 }
 
 // ApplicationStatus is the report of `application -status`.
-func ApplicationStatus(report *api.ApplicationReport) string {
+func ApplicationStatus(report *api.ApplicationReport, trackingURL string) string {
 	app, usage := report.GetApplication(), report.GetUsage()
-	submission, attempt := app.GetSubmission(), lastAttempt(app)
-	expiry, remaining := "UNLIMITED", int64(-1)
-	if deadline := app.GetDeadlineMs(); deadline != 0 {
-		if expiry, remaining = YarnTime(deadline), max(0, deadline-report.GetNowMs())/1000; cluster.Finished(app) {
-			remaining = 0
-		}
-	}
+	submission, attempt := app.GetSubmission(), yarnview.LastAttempt(app)
+	expiry, remaining := yarnview.Expiry(report)
 	var out fields
 	out.WriteString("Application Report : \n")
 	out.add("Application-Id", app.GetId())
@@ -93,7 +72,7 @@ func ApplicationStatus(report *api.ApplicationReport) string {
 	out.add("Progress", progress(report))
 	out.add("State", Enum(app.GetState()))
 	out.add("Final-State", FinalStatus(app))
-	out.add("Tracking-URL", trackingURL(app))
+	out.add("Tracking-URL", trackingURL)
 	out.add("RPC Port", cmp.Or(attempt.GetPort(), -1))
 	out.add("AM Host", cmp.Or(attempt.GetHost(), "N/A"))
 	out.add("Aggregate Resource Allocation", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", usage.GetYarnMbSeconds(), usage.GetYarnVcoreSeconds()))
@@ -110,24 +89,4 @@ func ApplicationStatus(report *api.ApplicationReport) string {
 func nodeAddress(node *api.Node) string {
 	_, address, _ := strings.Cut(node.GetSpec().GetUrl(), "://")
 	return address
-}
-
-// LogHead comes before one file of a container in the output of `logs`. A negative size is not known.
-func LogHead(container *api.Container, file string, size int64) string {
-	title := fmt.Sprintf("Container: %s on %s", container.GetId(), text.Line(container.GetNodeId()))
-	head := fmt.Sprintf("%s\nLogAggregationType: LOCAL\n%s\nLogType:%s\n", title, strings.Repeat("=", len(title)), text.Line(file))
-	if size >= 0 {
-		head += fmt.Sprintf("LogLength:%d\n", size)
-	}
-	return head + "LogContents:\n"
-}
-
-// LogTail comes after the file.
-func LogTail(container *api.Container, file string) string {
-	end := "End of LogType:" + text.Line(file)
-	stars := strings.Repeat("*", len(end)+50)
-	if container.GetEndedMs() == 0 {
-		return end + ".This log file belongs to a running container (" + container.GetId() + ") and so may not be complete.\n" + stars + "\n\n\n"
-	}
-	return "\n" + end + "\n" + stars + "\n\n"
 }
