@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/clew/clew/api"
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/cluster"
 	"github.com/clew/clew/internal/rpc"
@@ -30,7 +31,7 @@ func (m *Master) walkEarlier(ctx context.Context, visit func(Ended) bool) error 
 	for _, grant := range m.registration.GetInherited() {
 		inherited[grant.GetContainerId()] = true
 	}
-	history, err := client.New(client.Options{Managers: m.options.Managers, Token: m.options.Token, Patience: rpc.Forever})
+	history, err := m.history()
 	if err != nil {
 		return err
 	}
@@ -46,9 +47,29 @@ func (m *Master) walkEarlier(ctx context.Context, visit func(Ended) bool) error 
 		if record.GetDemand().GetMaster() || inherited[record.GetId()] {
 			continue
 		}
-		if !visit(Ended{ContainerID: record.GetId(), NodeID: record.GetNodeId(), Task: record.GetTask(), Exit: record.GetExit()}) {
+		if !visit(endOf(record)) {
 			break
 		}
 	}
 	return nil
+}
+
+// EndOf returns the end of one container of an earlier attempt, without the walk of Earlier. Exit is nil
+// if it has not ended.
+func (m *Master) EndOf(ctx context.Context, containerID string) (Ended, error) {
+	history, err := m.history()
+	if err != nil {
+		return Ended{}, err
+	}
+	defer history.Close()
+	response, err := history.GetContainer(ctx, &api.GetContainerRequest{ContainerId: containerID})
+	return endOf(response.GetContainer()), err
+}
+
+func (m *Master) history() (*client.Client, error) {
+	return client.New(client.Options{Managers: m.options.Managers, Token: m.options.Token, Patience: rpc.Forever})
+}
+
+func endOf(record *api.Container) Ended {
+	return Ended{ContainerID: record.GetId(), NodeID: record.GetNodeId(), Task: record.GetTask(), Exit: record.GetExit()}
 }

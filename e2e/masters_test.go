@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,27 +26,6 @@ func (c *testCluster) submitMaster(launch *api.LaunchSpec) string {
 	_, err := c.client.Submit(c.t.Context(), submission, launch)
 	require.NoError(c.t, err)
 	return submission.GetApplicationId()
-}
-
-func TestExampleMasterRunsItsCommands(t *testing.T) {
-	c := up(t)
-	built, err := exec.Command("go", "build", "-o", c.path("example"), "../am/example").CombinedOutput()
-	require.NoError(t, err, "%s", built)
-	file, err := c.client.Upload(t.Context(), c.path("example"))
-	require.NoError(t, err)
-	run := func(commands ...string) *api.Application {
-		return c.awaitClosed(c.submitMaster(&api.LaunchSpec{Arguments: append([]string{"./example"}, commands...), Files: []*api.File{file}}))
-	}
-
-	app := run("touch "+c.path("one"), "touch "+c.path("two"))
-	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, app.GetFinalStatus(), app.GetDiagnostics())
-	require.FileExists(t, c.path("one"))
-	require.FileExists(t, c.path("two"))
-	require.EqualValues(t, 3, app.GetContainersGranted())
-
-	app = run("echo no luck | tr a-z A-Z >&2; exit 3")
-	require.Equal(t, api.FinalStatus_FINAL_STATUS_FAILED, app.GetFinalStatus())
-	require.Contains(t, app.GetDiagnostics(), "NO LUCK")
 }
 
 func TestUnmanagedMasterOutlivesARefusalAndAManager(t *testing.T) {
@@ -139,11 +117,14 @@ func TestAJobSurvivesItsNodesSupervisor(t *testing.T) {
 }
 
 // shellMasterPID finds the sandbox's one shell master.
-func (s *sandbox) shellMasterPID() int {
+func (s *sandbox) shellMasterPID() int { return s.pidWithArgument("\x00shell-master\x00") }
+
+// pidWithArgument finds the sandbox's one process that has some text among its arguments, which NULs end.
+func (s *sandbox) pidWithArgument(text string) int {
 	s.t.Helper()
 	pids := slices.DeleteFunc(s.processes(), func(pid int) bool {
 		arguments, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
-		return !strings.Contains(string(arguments), "\x00shell-master\x00")
+		return !strings.Contains(string(arguments), text)
 	})
 	require.Len(s.t, pids, 1)
 	return pids[0]

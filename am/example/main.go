@@ -1,5 +1,5 @@
 // Example is a complete master. It runs each of its arguments as a shell command, in a container of
-// its own, and runs again any that is preempted or lost. After its own restart it repeats none.
+// its own, and runs again any that is preempted or lost. After its own restart it goes on where it was.
 package main
 
 import (

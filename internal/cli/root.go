@@ -71,7 +71,8 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Starting and running:", newRunCommand(), newMapReduceCommand(), newServiceCommand(), newUpCommand(), newRMCommand(), newNMCommand(), newTokenCommand(), newKeyCommand())
+	group("Starting and running:", newRunCommand(), newMapReduceCommand(), newServiceCommand(), newSubmitCommand(),
+		newUpCommand(), newRMCommand(), newNMCommand(), newTokenCommand(), newKeyCommand())
 	group("Asking the log:", newExplainCommand(), newTraceCommand(), newEventsCommand(), newUsageCommand(), newStateCommand(), newWhatIfCommand())
 	group("Keeping the log:", newAuditCommand(), newBackupCommand(), newRestoreCommand(), newLogCommand())
 	group("As in YARN:", append(yarnCommands(), &cobra.Command{ // Main runs it.
