@@ -42,7 +42,7 @@ linters:
             - *telemetry
             - &grafana {pkg: github.com/clew/clew/grafana, desc: it is in a row above this package}
         foundations:
-          files: ["${base-path}/eventlog/**", "${base-path}/internal/**", "!${base-path}/internal/cli/**"]
+          files: ["${base-path}/eventlog/**", "${base-path}/internal/**", "!${base-path}/internal/cli/**", "!${base-path}/internal/web/**"]
           deny:
             - *cli
             - *rm
@@ -52,6 +52,11 @@ linters:
             - *grafana
             - *projections
             - &client {pkg: github.com/clew/clew/client, desc: it is in a row above this package}
+        web:
+          list-mode: lax
+          files: ["${base-path}/internal/web/**"]
+          deny: [*cli, *rm, *nm, *am, *projections]
+          allow: [github.com/clew/clew/internal/cli/render, github.com/clew/clew/internal/cli/when]
         api:
           list-mode: lax
           files: ["${base-path}/api/**"]

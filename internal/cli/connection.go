@@ -47,7 +47,10 @@ func addConnectionFlags(command *cobra.Command) *connection {
 // addresses returns the managers. The yarn command also finds them in Hadoop's files, and knows their ids there.
 func (c *connection) addresses() ([]string, error) {
 	given := splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM")))
-	dir := c.command.Root().Annotations[confAnnotation]
+	dir := ""
+	if c.command != nil {
+		dir = c.command.Root().Annotations[confAnnotation]
+	}
 	if needsFiles := len(given) == 0 || slices.ContainsFunc(given, func(s string) bool { return !strings.Contains(s, ":") }); dir == "" || !needsFiles {
 		return splitList(cmp.Or(c.managers, os.Getenv("CLEW_RM"), defaultManager)), nil
 	}
