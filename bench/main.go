@@ -6,9 +6,12 @@
 // With -recovery it measures failovers and restarts of `clew rm` instead, on a broker of its own unless it is given some:
 //
 //	go run ./bench -recovery [-containers N] [-kafka BROKERS]
+//
+// With -yarn-command it times `yarn application -list` beside Hadoop's, which scripts/hadoop installs.
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -32,11 +35,15 @@ func main() {
 	idle := flag.Duration("idle", 30*time.Second, "how long to watch the idle cluster")
 	recovery := flag.Bool("recovery", false, "measure failovers and restarts")
 	containers := flag.Int("containers", 200_000, "with -recovery, how many containers are live")
+	yarnCommand := flag.Bool("yarn-command", false, "time the yarn command beside Hadoop's")
 	flag.Parse()
 	var err error
-	if *recovery {
+	switch {
+	case *recovery:
 		err = runRecovery(*brokers, *containers)
-	} else {
+	case *yarnCommand:
+		err = runYarnCommand(context.Background())
+	default:
 		err = run(*brokers, *idle)
 	}
 	if err != nil {

@@ -127,7 +127,9 @@ $`, large, small), screen)
 	defer func() { _ = terminal.Close() }()
 	var shown output
 	go func() { _, _ = io.Copy(&shown, terminal) }()
-	see := func(words string) { eventually(t, "top shows "+words, func() bool { return strings.Contains(shown.String(), words) }) }
+	see := func(words string) {
+		eventually(t, "top shows "+words, func() bool { return strings.Contains(shown.String(), words) })
+	}
 	press := func(key string) {
 		_, err := terminal.WriteString(key)
 		require.NoError(t, err)

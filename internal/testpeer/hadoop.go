@@ -1,6 +1,7 @@
 package testpeer
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -24,4 +25,14 @@ func Hadoop(t testing.TB, frameworks ...string) *hadoop.Site {
 	require.NoError(t, err)
 	t.Cleanup(site.Stop)
 	return site
+}
+
+// NewHadoop is Hadoop for a benchmark that runs in the project's root. The caller stops the site.
+func NewHadoop(dir string) (*hadoop.Site, error) {
+	script, scriptErr := filepath.Abs(filepath.Join("scripts", "hadoop"))
+	first, portErr := findPorts(hadoop.Ports)
+	if err := errors.Join(scriptErr, portErr); err != nil {
+		return nil, err
+	}
+	return hadoop.NewSite(dir, Dir(), script, first)
 }

@@ -1,9 +1,12 @@
 package testpeer
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // A broker must be told its ports, binds them seconds later, and binds them again after a restart. These lie below
@@ -19,9 +22,15 @@ func FreePort(t testing.TB) int {
 	return freePorts(t, 1)
 }
 
-// freePorts returns the first of some consecutive free ports.
 func freePorts(t testing.TB, count int) int {
 	t.Helper()
+	first, err := findPorts(count)
+	require.NoError(t, err)
+	return first
+}
+
+// findPorts returns the first of some consecutive free ports.
+func findPorts(count int) (int, error) {
 	for range 100 {
 		base := firstPort + rand.IntN(lastPort-firstPort-count)
 		free := 0
@@ -33,9 +42,8 @@ func freePorts(t testing.TB, count int) int {
 			_ = listener.Close()
 		}
 		if free == count {
-			return base
+			return base, nil
 		}
 	}
-	t.Fatalf("found no %d free ports in a row", count)
-	return 0
+	return 0, fmt.Errorf("found no %d free ports in a row", count)
 }
