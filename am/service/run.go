@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -197,15 +196,8 @@ func (r *runner) decide(ctx context.Context) (effects core.Effects, err error) {
 
 // uploadsOf lists the uploads that any version needs, so that the store keeps them.
 func uploadsOf(record *api.ServiceRecord) (files []*api.File) {
-	seen := map[string]bool{}
-	for _, version := range []*api.ServiceRecord_Version{record.GetCurrent(), record.GetNext(), record.GetPrevious()} {
-		for _, component := range version.GetSpec().GetComponents() {
-			for _, file := range component.GetFiles() {
-				if strings.HasPrefix(file.GetUrl(), "upload:") && !seen[file.GetUrl()] {
-					seen[file.GetUrl()], files = true, append(files, file)
-				}
-			}
-		}
+	for _, url := range spec.Uploads(record.GetCurrent().GetSpec(), record.GetNext().GetSpec(), record.GetPrevious().GetSpec()) {
+		files = append(files, &api.File{Url: url})
 	}
 	return files
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +52,8 @@ func TestTheLargestRecordFitsInASave(t *testing.T) {
 	for range spec.MaxInstances {
 		record.Watched = append(record.Watched, "container_e100_1410901177871_100001_100_1000001")
 	}
-	require.LessOrEqual(t, proto.Size(record), 256<<10)
+	uploads := &api.LaunchSpec{Files: slices.Repeat([]*api.File{{Url: fmt.Sprintf("upload:%064d", 0)}}, 300)}
+	require.LessOrEqual(t, proto.Size(record)+proto.Size(uploads), 256<<10)
 }
 
 func TestEveryVersionsUploadsAreKept(t *testing.T) {
@@ -69,10 +71,17 @@ func TestEveryVersionsUploadsAreKept(t *testing.T) {
 	require.Equal(t, []string{"upload:1", "upload:2", "upload:3"}, urls)
 }
 
-// A program can send what no file can say. The manager would refuse to save this one.
-func TestAMalformedUploadIsRefused(t *testing.T) {
+// A program can send what no file can say. The manager would refuse to save these.
+func TestUploadsThatCannotBeSavedAreRefused(t *testing.T) {
 	component := validComponent("web")
 	component.Files = []*api.File{{Name: "a", Url: "upload:a"}}
 	_, err := MasterLaunch(&api.ServiceSpec{Name: "shop", Components: []*api.ServiceComponent{component}})
 	require.ErrorContains(t, err, `components.web.files: the URL of "a" is not upload:SHA256`)
+
+	component.Files = nil
+	for i := range 101 {
+		component.Files = append(component.Files, &api.File{Name: fmt.Sprint(i), Url: fmt.Sprintf("upload:%064d", i)})
+	}
+	_, err = MasterLaunch(&api.ServiceSpec{Name: "shop", Components: []*api.ServiceComponent{component}})
+	require.ErrorContains(t, err, "at most 100 files, not 101")
 }

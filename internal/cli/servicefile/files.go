@@ -2,7 +2,9 @@ package servicefile
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -19,8 +21,6 @@ import (
 var (
 	archiveName = regexp.MustCompile(`(?i)\.(zip|jar|tar|tar\.gz|tgz)$`)
 	urlStart    = regexp.MustCompile(`^([a-z][a-z0-9]*://|file:/)`)
-	// unsentURL is as long as the URL that an upload gets, so that the limit on size is checked truly.
-	unsentURL = "upload:" + strings.Repeat("0", 64)
 )
 
 // files reads a list of SOURCE or SOURCE#NAME.
@@ -65,7 +65,9 @@ func (v value) local(source string, file *api.File) {
 	case !info.Mode().IsRegular():
 		v.fail("%.500q is not a regular file; pack a folder with tar or zip, and list it under `archives`", source)
 	default:
-		file.Url, file.SourceName, file.SizeBytes, file.Executable = unsentURL, filepath.Base(source), info.Size(), info.Mode()&0o111 != 0
+		// Until it is sent, a stand-in for its URL lets the limits be checked.
+		file.Url = fmt.Sprintf("upload:%x", sha256.Sum256([]byte(source)))
+		file.SourceName, file.SizeBytes, file.Executable = filepath.Base(source), info.Size(), info.Mode()&0o111 != 0
 		v.Uploads = append(v.Uploads, Upload{Path: source, File: file})
 	}
 }

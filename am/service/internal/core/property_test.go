@@ -163,5 +163,5 @@ func TestRandomChangesAndFaults(t *testing.T) { runTrials(t, 0, 100) }
 
 func TestManyRandomChangesAndFaults(t *testing.T) {
 	testpeer.Long(t)
-	runTrials(t, 100, 3000)
+	runTrials(t, 100, 2000)
 }

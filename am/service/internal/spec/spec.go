@@ -73,6 +73,21 @@ func SameLaunch(a, b *api.ServiceComponent) bool {
 	return proto.Equal(launch(a), launch(b))
 }
 
+// Uploads returns the URLs of the files that are in the manager's store, sorted and each once.
+func Uploads(services ...*api.ServiceSpec) (urls []string) {
+	for _, service := range services {
+		for _, component := range service.GetComponents() {
+			for _, file := range component.GetFiles() {
+				if strings.HasPrefix(file.GetUrl(), "upload:") {
+					urls = append(urls, file.GetUrl())
+				}
+			}
+		}
+	}
+	slices.Sort(urls)
+	return slices.Compact(urls)
+}
+
 // Duration reads a field in milliseconds.
 func Duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
 

@@ -15,8 +15,9 @@ import (
 
 const (
 	maxComponents = 100
-	// maxBytes lets the log hold three versions, and what is known of their instances, in one saved state.
-	maxBytes = 48 << 10
+	// These let the log hold three versions, their uploads and what is known of their instances in one saved state.
+	maxBytes   = 40 << 10
+	maxUploads = 100
 )
 
 var namePattern = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$`)
@@ -58,6 +59,9 @@ func Faults(service *api.ServiceSpec) []Fault {
 	}
 	if instances > MaxInstances {
 		c.fault("components", "the counts add up to %d, and a service has at most %d instances", instances, MaxInstances)
+	}
+	if uploads := len(Uploads(service)); uploads > maxUploads {
+		c.fault("components", "a service sends at most %d files, not %d; send them in an archive", maxUploads, uploads)
 	}
 	if _, cycle := InStartOrder(service); cycle != nil {
 		c.fault("components."+cycle[0]+".after", "the start order has a cycle: %s starts after %s; take one of these out of `after`",
