@@ -119,7 +119,9 @@ func TestOneFailureRestartsTheGangAcrossItsMastersRestart(t *testing.T) {
 }
 
 func TestALostNodeRestartsTheGangUncounted(t *testing.T) {
-	c := newSandbox(t).rm(hadoopConf(t, "yarn.nm.liveness-monitor.expiry-interval-ms", "4000")...)
+	s := newSandbox(t)
+	s.write("conf/yarn-site.xml", hadoopXML("yarn.nm.liveness-monitor.expiry-interval-ms", "4000"))
+	c := s.rm("--conf", s.path("conf"))
 	c.startNode("--memory", "1536")
 	id := c.detach(append([]string{"--gang", "-n", "4"}, c.markingTask(`[ $CLEW_GANG_TRY = 2 ]`)...)...)
 	eventually(t, "the gang is too large for one node", func() bool { return strings.Contains(c.must("explain", id), "it can never fit") })
@@ -135,12 +137,6 @@ func TestALostNodeRestartsTheGangUncounted(t *testing.T) {
 	c.start("nm", "--rm", c.url, "--token-file", c.path("data", "admin.token"), "--data", c.path("spare"), "--memory", "1536", "--vcores", "8", "--run-as", c.ownName())
 	c.requireSuccess(id)
 	require.Len(t, c.marks("marks"), 8)
-}
-
-func hadoopConf(t *testing.T, settings ...string) []string {
-	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(hadoopXML(settings...)), 0o644))
-	return []string{"--conf", dir}
 }
 
 func TestTwoGangsThatEachNeedMostOfTheClusterBothFinish(t *testing.T) {
@@ -183,4 +179,20 @@ func TestGangsThatCannotRunSayWhy(t *testing.T) {
 		require.Equal(t, 1, r.status)
 		require.Contains(t, r.stderr, says)
 	}
+}
+
+func TestPreemptionRestartsTheGangUncounted(t *testing.T) {
+	s := newSandbox(t)
+	const preemption, capacity = "yarn.resourcemanager.monitor.capacity.preemption.", "yarn.scheduler.capacity."
+	s.write("conf/yarn-site.xml", hadoopXML("yarn.resourcemanager.scheduler.monitor.enable", "true", "yarn.scheduler.minimum-allocation-mb", "512",
+		preemption+"monitoring_interval", "100", preemption+"max_wait_before_kill", "100"))
+	s.write("conf/capacity-scheduler.xml", hadoopXML(capacity+"root.queues", "a,b", capacity+"root.a.capacity", "50",
+		capacity+"root.b.capacity", "50", capacity+"user-limit-factor", "-1", capacity+"maximum-am-resource-percent", "1"))
+	c := s.up("--conf", s.path("conf"), "--nodes", "2", "--node-memory", "2048")
+	id := c.detach(append([]string{"--gang", "-n", "7", "--queue", "a"}, c.markingTask("true")...)...)
+	c.awaitMarks("marks", 7)
+	c.write("go.2", "")
+	c.must("run", "--gang", "-n", "3", "--queue", "b", "--", "true")
+	require.EqualValues(t, 7, c.requireSuccess(id).GetContainersPreempted())
+	require.Len(t, c.marks("marks"), 14)
 }

@@ -46,6 +46,8 @@ type Cluster struct {
 	Inherited []*api.Grant
 	History   []*api.Container
 	Ended     bool // The manager has ended the attempt.
+	Gangs     bool // The manager takes asks for gangs. It grants them piecemeal all the same.
+	Saved     []byte
 
 	// Fault picks the fate of a call, given its method's name.
 	Fault func(method string) Fault
@@ -77,6 +79,7 @@ func Start(t testing.TB, configure func(*Cluster)) *Cluster {
 	mux := http.NewServeMux()
 	mux.Handle(apiconnect.NewMasterServiceHandler(services{Cluster: c}, rpc.HandlerOptions()))
 	mux.Handle(apiconnect.NewClientServiceHandler(services{Cluster: c}, rpc.HandlerOptions()))
+	mux.Handle(apiconnect.NewRecoveryServiceHandler(services{Cluster: c}, rpc.HandlerOptions()))
 	mux.Handle(apiconnect.NewContainerManagerServiceHandler(node{Cluster: c}, rpc.HandlerOptions()))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fault, method := None, path.Base(r.URL.Path)

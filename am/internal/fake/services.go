@@ -45,6 +45,14 @@ func (s services) RegisterMaster(_ context.Context, r *connect.Request[api.Regis
 	return answer(s.Cluster, r.Header(), Token, func(response *api.RegisterMasterResponse) error {
 		response.AttemptId, response.Inherited = fmt.Sprint("appattempt_1_0001_", s.Attempt), s.Inherited
 		response.MasterKey = []byte("the key of a master")
+		response.Gangs, response.SavedState = s.Gangs, s.Saved
+		return nil
+	})
+}
+
+func (s services) SaveState(_ context.Context, r *connect.Request[api.SaveStateRequest]) (*connect.Response[api.SaveStateResponse], error) {
+	return answer(s.Cluster, r.Header(), Token, func(*api.SaveStateResponse) error {
+		s.Saved = r.Msg.GetState()
 		return nil
 	})
 }

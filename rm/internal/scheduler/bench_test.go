@@ -76,11 +76,12 @@ func cpuTime(b *testing.B) time.Duration {
 func BenchmarkPlacement(b *testing.B) {
 	for _, policy := range allPolicies {
 		for _, load := range []benchLoad{
-			{"nodes=10000", 10_000, 1000, 10_000, 100, false},
-			{"nodes=100", 100, 1000, 10_000, 100, false},
-			{"nodes=10000,batch=1", 10_000, 1000, 10_000, 1, false},
-			{"nodes=10000,sizes=256", 10_000, 1000, 10_000, 100, true},
-			{"nodes=10000,queues=10,apps=100", 10_000, 10, 100, 100, false},
+			{"nodes=10000", 10_000, 1000, 10_000, 100, false, 0},
+			{"nodes=100", 100, 1000, 10_000, 100, false, 0},
+			{"nodes=10000,batch=1", 10_000, 1000, 10_000, 1, false, 0},
+			{"nodes=10000,sizes=256", 10_000, 1000, 10_000, 100, true, 0},
+			{"nodes=10000,queues=10,apps=100", 10_000, 10, 100, 100, false, 0},
+			{"nodes=10000,gangs=100", 10_000, 1000, 10_000, 100, false, 100},
 		} {
 			b.Run(policy+"/"+load.name, func(b *testing.B) { benchmarkPlacement(b, policy, load) })
 		}
@@ -91,6 +92,7 @@ type benchLoad struct {
 	name                       string
 	nodes, leaves, apps, batch int
 	manySizes                  bool // 256 and not 15, which is more than have a bit each.
+	gangs                      int  // How many of the applications ask for one gang of 64 after another.
 }
 
 func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
@@ -107,7 +109,11 @@ func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
 			size = &api.Resource{MemoryMb: 128 * (1 + random.Int64N(64)), Vcores: 1 + random.Int64N(4)}
 		}
 		submission := &api.Submission{Queue: queues[a%len(queues)], Unmanaged: true}
-		_, err := m.submit(scheduler.User{Name: fmt.Sprintf("u%d", random.IntN(200))}, submission, &api.Ask{Count: 1 << 30, Resource: size})
+		ask := &api.Ask{Count: 1 << 30, Resource: size}
+		if a < load.gangs {
+			ask.Count, ask.Gang = 64, true
+		}
+		_, err := m.submit(scheduler.User{Name: fmt.Sprintf("u%d", random.IntN(200))}, submission, ask)
 		require.NoError(b, err)
 	}
 	// One event serves for all ends, so that Run is not charged for collecting the benchmark's garbage.
@@ -125,6 +131,11 @@ func benchmarkPlacement(b *testing.B, policy string, load benchLoad) {
 				m.apply(&api.Event{Body: &api.Event_MasterSynced{MasterSynced: &api.MasterSynced{
 					AttemptId: c.App.Attempt().GetId(), Number: session.GetLastAllocate() + 1, Acknowledged: session.GetLastNotice(),
 				}}})
+			}
+		}
+		for _, j := range m.jobs[:load.gangs] {
+			if app := m.app(j); len(app.Demands) == 0 && len(app.Containers) < 64 {
+				require.NoError(b, m.ask(j, j.initial[0]))
 			}
 		}
 		m.nowMs = startMs + int64(watcher.granted)/100 // The clock of a cluster that places 100,000 a second.
