@@ -16,6 +16,7 @@ import (
 
 	"github.com/clew/clew/client"
 	"github.com/clew/clew/internal/config"
+	"github.com/clew/clew/internal/web"
 	"github.com/clew/clew/nm"
 	"github.com/clew/clew/rm"
 )
@@ -60,6 +61,9 @@ func serveCluster(command *cobra.Command, options rm.Options, node *nodeFlags, c
 	}
 	go shrinkWhenIdle(ctx)
 	if err = write(command, "clew is ready at "+c.manager.URL()+"\n"); err == nil {
+		if command.Name() == "up" { // What `clew rm` says is usually kept where others read it.
+			_, _ = fmt.Fprintf(command.ErrOrStderr(), "Open its pages, signed in (the link works for an hour): %s\n", c.pages.OwnersLink(c.manager.AdminToken()))
+		}
 		select {
 		case <-ctx.Done():
 		case err = <-c.failed:
@@ -72,6 +76,7 @@ func serveCluster(command *cobra.Command, options rm.Options, node *nodeFlags, c
 // localCluster is a manager and its nodes, in this process.
 type localCluster struct {
 	manager   *rm.Manager
+	pages     *web.Site
 	nodes     []*nm.Node
 	killGrace time.Duration
 	failed    chan error // Hears of each daemon that stops by itself.
@@ -95,11 +100,15 @@ func startCluster(ctx context.Context, options rm.Options, flags *nodeFlags, cou
 		}
 	}
 	options.Adapters = managerAdapters(flags.fleeting)
+	pages := &web.Site{}
+	if !flags.fleeting {
+		options.Adapters = append(options.Adapters, pages.Mount)
+	}
 	manager, err := rm.Start(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	c := &localCluster{manager: manager, killGrace: node.KillGrace, failed: make(chan error, count+1)}
+	c := &localCluster{manager: manager, pages: pages, killGrace: node.KillGrace, failed: make(chan error, count+1)}
 	c.watch("the manager", manager)
 	node.Managers, node.Token, node.User, node.Logger = []string{manager.URL()}, manager.NodeToken(), userName(), options.Logger
 	for number := 1; number <= count; number++ {
