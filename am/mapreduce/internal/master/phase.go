@@ -105,7 +105,7 @@ func (p *phase) pick(nodeID, host string) *task {
 	for !p.queue[0].wanted {
 		p.queue = p.queue[1:]
 	}
-	const lookahead = 16
+	const lookahead = 4 // Of tasks that would rather run elsewhere.
 	near, rest := p.nearby[host], p.queue
 	for _, t := range slices.Concat(near[:min(len(near), lookahead)], rest[:min(len(rest), lookahead)]) {
 		if t.wanted && t.failedOn != nodeID && !slices.ContainsFunc(t.live, func(other *try) bool { return other.nodeID == nodeID }) {

@@ -86,21 +86,16 @@ func (s *Systems) splitByLines(ctx context.Context, splits []Split, file File, h
 	}
 	defer input.Close()
 	// A split ends on the last byte of its last line, so that the next line begins after it.
-	var offset, count int64
-	for len(splits) <= MaxSplits {
+	for offset, count := int64(0), int64(0); len(splits) <= MaxSplits; {
 		_, _, err := input.Next()
 		over := errors.Is(err, io.EOF)
-		if err != nil && !over {
-			return nil, err
-		} else if !over {
+		if err == nil {
 			count++
+		} else if !over {
+			return nil, err
 		}
-		if count == how.Lines || over && count > 0 {
-			end := input.lines.Offset() - 1
-			if end == 0 && !over { // An offset of 0 would give the first line to the next split as well.
-				count--
-				continue
-			}
+		// Only the first split may start at 0, so an empty first line goes with the next.
+		if end := input.lines.Offset() - 1; count >= how.Lines && end > 0 || over && count > 0 {
 			splits, offset, count = append(splits, Split{File: file.Location, Offset: offset, Length: end - offset}), end, 0
 		}
 		if over {
