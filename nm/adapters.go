@@ -30,8 +30,8 @@ func (h host) Logger() *slog.Logger                        { return h.options.Lo
 func (h host) Containers() adapter.NodeContainers { return service(h) }
 
 func (h host) Admit(ctx context.Context, credentials http.Header) error {
-	users := rpc.Dial(h.asUsers, apiconnect.NewClientServiceClient)
-	return askAs(ctx, credentials, users.ListApplications, &api.ListApplicationsRequest{PageSize: 1})
+	users := rpc.Dial(h.asUsers, apiconnect.NewOperatorServiceClient)
+	return askAs(ctx, credentials, users.GetCaller, &api.GetCallerRequest{})
 }
 
 func (h host) AdmitTo(ctx context.Context, credentials http.Header, app cluster.AppID) error {

@@ -56,6 +56,7 @@ func openStores(ctx context.Context, options Options) (stores, error) {
 func logsIn(ctx context.Context, former blob.Store, options Options) blob.Store {
 	remote, err := blob.OpenBelow(options.KeptLogDir, "clew", options.ConfDir)
 	if err == nil {
+		remote = blob.Moved(former, remote)
 		err = remote.Prepare(ctx)
 	}
 	if api.Retryable(err) || err != nil && ctx.Err() != nil && remote != nil {
@@ -64,7 +65,7 @@ func logsIn(ctx context.Context, former blob.Store, options Options) blob.Store 
 		options.Logger.Warn("yarn.nodemanager.remote-app-log-dir cannot be used, so logs are kept in --data", "error", err)
 		return former
 	}
-	return blob.Moved(former, remote)
+	return remote
 }
 
 // sweep removes old uploads and logs, while this manager leads and knows which uploads are in use.

@@ -2,14 +2,16 @@ package blob
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
 	"iter"
+	"strings"
 )
 
 // Moved returns a store that writes to one, and also holds what was written to a former. That is asked
-// first, so it serves while the other is away.
+// first, so it serves while the other is away. No key may be written to both.
 func Moved(former, to Store) Store { return moved{to, former} }
 
 type moved struct {
@@ -31,11 +33,15 @@ func (m moved) Stat(ctx context.Context, key string) (Info, error) {
 	return m.Store.Stat(ctx, key)
 }
 
-func (m moved) Put(ctx context.Context, key string, size int64, content io.Reader) error {
-	if err := m.Store.Put(ctx, key, size, content); err != nil {
+// Prepare also tries a write, since another user may have made the folder.
+func (m moved) Prepare(ctx context.Context) error {
+	probe := "probe-" + rand.Text()
+	if err := m.Store.Prepare(ctx); err != nil {
+		return err
+	} else if err := m.Store.Put(ctx, probe, 0, strings.NewReader("")); err != nil {
 		return err
 	}
-	return m.former.Delete(ctx, key)
+	return m.Store.Delete(ctx, probe)
 }
 
 func (m moved) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
@@ -51,5 +57,8 @@ func (m moved) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
 }
 
 func (m moved) Delete(ctx context.Context, key string) error {
-	return errors.Join(m.former.Delete(ctx, key), m.Store.Delete(ctx, key))
+	if _, err := m.former.Stat(ctx, key); err == nil {
+		return m.former.Delete(ctx, key)
+	}
+	return m.Store.Delete(ctx, key)
 }

@@ -1,8 +1,11 @@
 package hdfs
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -14,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/hadoop/ipc/hrpc"
+	"github.com/clew/clew/internal/hadoop/yarnpb"
 	"github.com/clew/clew/internal/testpeer"
 )
 
@@ -85,4 +90,28 @@ func TestAServerThatIsNoNameNodeGetsAClearError(t *testing.T) {
 	_, err = files.Stat(t.Context(), "/a")
 	require.ErrorContains(t, err, "/a is out of reach")
 	require.True(t, api.Retryable(err))
+}
+
+// scripted is a name node that says its piece, whatever it is asked.
+type scripted struct {
+	net.Conn
+	replies io.Reader
+}
+
+func (s scripted) Read(p []byte) (int, error)  { return s.replies.Read(p) }
+func (s scripted) Write(p []byte) (int, error) { return len(p), nil }
+
+func FuzzReplies(f *testing.F) {
+	reply, err := hrpc.AppendFrame(nil, &yarnpb.ReplyHeader{}, &yarnpb.CompleteResponse{Done: new(true)})
+	require.NoError(f, err)
+	request, err := hrpc.AppendFrame(nil, header(0), &yarnpb.MethodHeader{Method: new("complete")})
+	require.NoError(f, err)
+	f.Add(reply)
+	ended, cancel := context.WithCancel(f.Context())
+	cancel()
+	f.Fuzz(func(t *testing.T, replies []byte) {
+		_ = readReply(bytes.NewReader(replies), &yarnpb.BlockLocationsResponse{})
+		passed, _ := io.ReadAll(&nameNodeConn{Conn: scripted{replies: bytes.NewReader(replies)}, ctx: ended, request: request})
+		require.True(t, bytes.HasPrefix(replies, passed), "the library gets whole frames, as they came")
+	})
 }
