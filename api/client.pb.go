@@ -424,7 +424,9 @@ type UpdateApplicationRequest struct {
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
 	Priority      *int32                 `protobuf:"varint,2,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	// Counted from now.
-	LifetimeMs    *int64 `protobuf:"varint,3,opt,name=lifetime_ms,json=lifetimeMs,proto3,oneof" json:"lifetime_ms,omitempty"`
+	LifetimeMs *int64 `protobuf:"varint,3,opt,name=lifetime_ms,json=lifetimeMs,proto3,oneof" json:"lifetime_ms,omitempty"`
+	// In place of lifetime_ms: when the lifetime ends, by the manager's clock.
+	DeadlineMs    *int64 `protobuf:"varint,10,opt,name=deadline_ms,json=deadlineMs,proto3,oneof" json:"deadline_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +478,13 @@ func (x *UpdateApplicationRequest) GetPriority() int32 {
 func (x *UpdateApplicationRequest) GetLifetimeMs() int64 {
 	if x != nil && x.LifetimeMs != nil {
 		return *x.LifetimeMs
+	}
+	return 0
+}
+
+func (x *UpdateApplicationRequest) GetDeadlineMs() int64 {
+	if x != nil && x.DeadlineMs != nil {
+		return *x.DeadlineMs
 	}
 	return 0
 }
@@ -1265,14 +1274,18 @@ const file_clew_v1_client_proto_rawDesc = "" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\"/\n" +
 	"\x17MoveApplicationResponse\x12\x14\n" +
-	"\x05queue\x18\x01 \x01(\tR\x05queue\"\xa5\x01\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\"\xdb\x01\n" +
 	"\x18UpdateApplicationRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x1f\n" +
 	"\bpriority\x18\x02 \x01(\x05H\x00R\bpriority\x88\x01\x01\x12$\n" +
 	"\vlifetime_ms\x18\x03 \x01(\x03H\x01R\n" +
-	"lifetimeMs\x88\x01\x01B\v\n" +
+	"lifetimeMs\x88\x01\x01\x12$\n" +
+	"\vdeadline_ms\x18\n" +
+	" \x01(\x03H\x02R\n" +
+	"deadlineMs\x88\x01\x01B\v\n" +
 	"\t_priorityB\x0e\n" +
-	"\f_lifetime_ms\"X\n" +
+	"\f_lifetime_msB\x0e\n" +
+	"\f_deadline_ms\"X\n" +
 	"\x19UpdateApplicationResponse\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\x05R\bpriority\x12\x1f\n" +
 	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +

@@ -38,6 +38,7 @@ func fail(w http.ResponseWriter, err error) {
 // redirect leaves the address as it is, where http.Redirect would clean its path.
 func redirect(w http.ResponseWriter, address string) {
 	w.Header().Set("Location", address)
+	w.Header().Set("Content-Type", "text/html")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(http.StatusFound)
 }

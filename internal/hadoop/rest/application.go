@@ -12,14 +12,19 @@ import (
 	"github.com/clew/clew/internal/hadoop/yarnview"
 )
 
-// report finds the application that the path names.
-func (m *manager) report(x *exchange) (*api.ApplicationReport, error) {
+// find returns the application that the path names.
+func (m *manager) find(x *exchange) (*api.GetApplicationResponse, error) {
 	id, err := x.appID()
 	if err != nil {
 		return nil, err
 	}
 	found, err := adapter.Call(x.ctx, m.Client.GetApplication, &api.GetApplicationRequest{ApplicationId: id.String()})
-	return found.GetReport(), instead(err, api.ErrorKind_ERROR_KIND_NOT_FOUND, notFound("app with id: %s not found", id))
+	return found, instead(err, api.ErrorKind_ERROR_KIND_NOT_FOUND, notFound("app with id: %s not found", id))
+}
+
+func (m *manager) report(x *exchange) (*api.ApplicationReport, error) {
+	found, err := m.find(x)
+	return found.GetReport(), err
 }
 
 // about makes a handler of an answer about the application that the path names.
@@ -94,7 +99,7 @@ func (v view) application(report *api.ApplicationReport, omit map[string]bool) {
 		list(v.document, "resourceRequests", report.GetDemands(), v.request)
 	}
 	if report.GetMayView() {
-		v.text("logAggregationStatus", "DISABLED")
+		v.text("logAggregationStatus", yarnview.Name(report.GetLogAggregation()))
 	}
 	v.bool("unmanagedApplication", submission.GetUnmanaged())
 	if !omit["appNodeLabelExpression"] {

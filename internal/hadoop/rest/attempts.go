@@ -12,17 +12,20 @@ import (
 )
 
 func (m *manager) attempts(x *exchange) error {
-	report, err := m.report(x)
+	found, err := m.find(x)
 	if err != nil {
 		return err
 	}
-	app := report.GetApplication()
+	app := found.GetReport().GetApplication()
 	return x.answer("appAttempts", wrapped, func(d *document) {
 		list(d, "appAttempt", app.GetAttempts(), func(attempt *api.Attempt) {
 			id, _ := cluster.ParseAttemptID(attempt.GetId())
-			var logs string
+			var logs, ports, shunned string
 			if attempt.GetMasterContainerId() != "" {
-				logs = yarnview.LogsURL(x.base(), attempt.GetMasterContainerId(), app.GetUser())
+				logs, ports = yarnview.LogsURL(x.base(), attempt.GetMasterContainerId(), app.GetUser()), "null"
+			}
+			if attempt.GetEndedMs() == 0 {
+				shunned = strings.Join(found.GetBlacklist(), ",")
 			}
 			d.int("id", id.Number)
 			d.long("startTime", attempt.GetStartedMs())
@@ -31,10 +34,10 @@ func (m *manager) attempts(x *exchange) error {
 			d.text("nodeHttpAddress", attempt.GetMasterNodeId())
 			d.text("nodeId", attempt.GetMasterNodeId())
 			d.text("logsLink", logs)
-			d.text("blacklistedNodes", "")
+			d.text("blacklistedNodes", shunned)
 			d.text("nodesBlacklistedBySystem", "")
 			d.text("appAttemptId", attempt.GetId())
-			d.text("exportPorts", "null")
+			d.text("exportPorts", ports)
 			d.text("appAttemptState", yarnview.Name(attempt.GetState()))
 		})
 	})

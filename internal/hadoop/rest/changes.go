@@ -151,8 +151,8 @@ func (m *manager) setTimeout(x *exchange) error {
 	if err != nil {
 		return badRequest("expiryTime %.100q is not a time such as 2030-12-25T23:56:23.000+0000", given)
 	}
-	request := &api.UpdateApplicationRequest{LifetimeMs: new(expiry.UnixMilli() - report.GetNowMs())}
-	if request.GetLifetimeMs() <= 0 {
+	request := &api.UpdateApplicationRequest{DeadlineMs: new(expiry.UnixMilli())}
+	if request.GetDeadlineMs() <= report.GetNowMs() {
 		return badRequest("expiryTime %s has passed; give a later one, or kill the application", given)
 	}
 	return m.update(x, report, request, "change timeout of", answerTimeout)

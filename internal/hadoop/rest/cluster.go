@@ -73,15 +73,39 @@ func (m *manager) metrics(x *exchange) error {
 		}
 		total, load = unlabelled(tree.root).GetTotal(), unlabelled(tree.root).GetLoad()
 	}
-	return x.answer("clusterMetrics", wrapped, func(d *document) { view{document: d, cluster: cluster}.metrics(total, load) })
+	starting, err := m.starting(x, cluster.GetApplications().GetAccepted())
+	if err != nil {
+		return err
+	}
+	return x.answer("clusterMetrics", wrapped, func(d *document) { view{document: d, cluster: cluster}.metrics(total, load, starting) })
 }
 
-func (v view) metrics(total *api.Resource, load *api.Load) {
+// maxAcceptedRead is YARN's default for all unfinished applications.
+const maxAcceptedRead = 10_000
+
+// starting counts the accepted applications whose master has a container, which to YARN's metrics are running.
+// With too many to read for each call, it counts none.
+func (m *manager) starting(x *exchange, accepted int64) (count int64, _ error) {
+	if accepted == 0 || accepted > maxAcceptedRead {
+		return 0, nil
+	}
+	request := &api.ListApplicationsRequest{States: []api.ApplicationState{api.ApplicationState_APPLICATION_STATE_ACCEPTED}}
+	for report, err := range m.pages(x.ctx, request, pageSize) {
+		if err != nil {
+			return 0, err
+		} else if yarnview.LastAttempt(report.GetApplication()).GetMasterContainerId() != "" {
+			count++
+		}
+	}
+	return min(count, accepted), nil
+}
+
+func (v view) metrics(total *api.Resource, load *api.Load, starting int64) {
 	apps, nodes, used := v.cluster.GetApplications(), v.cluster.GetNodes(), v.cluster.GetUtilization()
 	v.long("appsSubmitted", apps.GetSubmitted())
 	v.long("appsCompleted", apps.GetFinished())
-	v.long("appsPending", apps.GetAccepted())
-	v.long("appsRunning", apps.GetRunning())
+	v.long("appsPending", apps.GetAccepted()-starting)
+	v.long("appsRunning", apps.GetRunning()+starting)
 	v.long("appsFailed", apps.GetFailed())
 	v.long("appsKilled", apps.GetKilled())
 

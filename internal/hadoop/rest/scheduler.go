@@ -87,7 +87,7 @@ func (v view) fifo(root *api.QueueReport) {
 
 func (v view) fairQueue(tree queueTree, queue *api.QueueReport) {
 	part, load, settings := unlabelled(queue), queue.GetLoad(), cmp.Or(queue.GetConfig(), &api.QueueConfig{})
-	minimum, masters, masterLimit := part.GetGuarantee(), part.GetMasters(), cmp.Or(part.GetMasterLimit(), part.GetMaximum())
+	minimum, masters, masterLimit := part.GetGuarantee(), part.GetMasters(), part.GetMasterLimit()
 	if queue.GetLeaf() {
 		v.kind("fairSchedulerLeafQueueInfo")
 	} else {

@@ -55,7 +55,7 @@ func (m *manager) submit(x *exchange) error {
 		return err
 	}
 	x.w.Header().Set("Location", x.base()+clusterPrefix+"/apps/"+request.GetSubmission().GetApplicationId())
-	x.w.WriteHeader(http.StatusAccepted)
+	x.begin(http.StatusAccepted, "application/json")
 	return nil
 }
 

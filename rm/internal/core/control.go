@@ -77,11 +77,15 @@ func (c *Core) Update(user User, request *api.UpdateApplicationRequest) (*api.Up
 		}
 		updated.Priority = &priority
 	}
-	if request.LifetimeMs != nil {
-		if ms := request.GetLifetimeMs(); ms <= 0 || ms > maxDurationMs {
+	if request.LifetimeMs != nil || request.DeadlineMs != nil {
+		ms := request.GetLifetimeMs()
+		if request.DeadlineMs != nil {
+			ms = max(0, request.GetDeadlineMs()) - c.now
+		}
+		if ms <= 0 || ms > maxDurationMs {
 			return nil, invalid("the lifetime is %d ms; give more than 0, up to 100 years", ms)
 		}
-		updated.DeadlineMs = new(c.scheduler.CapDeadline(app, c.now+request.GetLifetimeMs()))
+		updated.DeadlineMs = new(c.scheduler.CapDeadline(app, c.now+ms))
 	}
 	if updated.Priority == nil && updated.DeadlineMs == nil {
 		return nil, invalid("there is nothing to update; give a priority or a lifetime")
