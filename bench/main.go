@@ -8,6 +8,10 @@
 //	go run ./bench -recovery [-containers N] [-kafka BROKERS]
 //
 // With -yarn-command it times `yarn application -list` beside Hadoop's, which scripts/hadoop installs.
+//
+// With -web it measures the pages of a large cluster with a long history:
+//
+//	go run ./bench -web [-nodes N] [-applications N]
 package main
 
 import (
@@ -36,6 +40,9 @@ func main() {
 	recovery := flag.Bool("recovery", false, "measure failovers and restarts")
 	containers := flag.Int("containers", 200_000, "with -recovery, how many containers are live")
 	yarnCommand := flag.Bool("yarn-command", false, "time the yarn command beside Hadoop's")
+	web := flag.Bool("web", false, "measure the web pages")
+	nodes := flag.Int("nodes", 10_000, "with -web, how many nodes there are")
+	applications := flag.Int("applications", 1_000_000, "with -web, how many applications are past")
 	flag.Parse()
 	var err error
 	switch {
@@ -43,6 +50,8 @@ func main() {
 		err = runRecovery(*brokers, *containers)
 	case *yarnCommand:
 		err = runYarnCommand(context.Background())
+	case *web:
+		err = runWeb(*nodes, *applications)
 	default:
 		err = run(*brokers, *idle)
 	}
