@@ -27,7 +27,8 @@ import (
 const monthMs = 30 * 24 * 3600 * 1000
 
 // BenchmarkHistory measures a history of CLEW_BENCH_APPLICATIONS applications (by default 100,000),
-// beside one a tenth as long. A million arrive in a month. CLEW_BENCH_DIR keeps the logs for the next run.
+// beside one a tenth as long. A million arrive in a month, on CLEW_BENCH_NODES nodes (by default 500).
+// CLEW_BENCH_DIR keeps the logs for the next run.
 //
 //	CLEW_BENCH_APPLICATIONS=1000000 go test -run '^$' -bench History -benchtime 1x -timeout 1h ./projections
 func BenchmarkHistory(b *testing.B) {
@@ -80,6 +81,8 @@ func benchmarkHistory(b *testing.B, applications int) {
 		{"rare", &api.ListApplicationsRequest{Users: []string{"user150"}, Tags: []string{"etl"}, States: []api.ApplicationState{api.ApplicationState_APPLICATION_STATE_KILLED}}},
 		{"oldest", &api.ListApplicationsRequest{UntilMs: startMs + 3600_000}},
 		{"no-match", &api.ListApplicationsRequest{Tags: []string{"never used"}}},
+		{"search", &api.ListApplicationsRequest{Search: "job-77 user15"}},
+		{"search-no-match", &api.ListApplicationsRequest{Search: "never used"}},
 	} {
 		measure(b, "list-"+list.name, 10, func() error { _, err := h.ListApplications(list.request, h.head.TimeMs); return err })
 	}
@@ -89,6 +92,14 @@ func benchmarkHistory(b *testing.B, applications int) {
 		measure(b, "usage-by-"+[]string{"queue", "user", "tag", "app"}[i], 5, func() error { _, err := h.Usage(request, h.head.TimeMs); return err })
 	}
 	measure(b, "totals", 10, func() error { _, err := h.Totals(h.head.TimeMs); return err })
+	measure(b, "counts", 100, func() error { _, err := h.Counts(); return err })
+	measure(b, "counts-by-type", 10, func() error {
+		_, err := h.CountApplications(&api.CountApplicationsRequest{Types: []string{"spark"}})
+		return err
+	})
+	measure(b, "audit-trail", 20, func() error { _, err := h.AuditTrail(&api.ListAuditTrailRequest{}); return err })
+	measure(b, "series", 10, func() error { _, err := h.Series(&api.GetSeriesRequest{}, h.head.TimeMs); return err })
+	measure(b, "moment-at", 20, func() error { _, err := h.MomentAt(h.head.TimeMs - random.Int64N(h.head.TimeMs-startMs)); return err })
 	measure(b, "state-at", 20, func() error {
 		at := &api.GetStateRequest_TimeMs{TimeMs: h.head.TimeMs - random.Int64N(h.head.TimeMs-startMs)}
 		_, _, err := StateAt(b.Context(), h.log, &api.GetStateRequest{At: at})
@@ -198,12 +209,14 @@ func diskBytes(b *testing.B, dir string) (total int64) {
 }
 
 func generate(b *testing.B, applications int) *history {
-	logDir := filepath.Join(cmp.Or(os.Getenv("CLEW_BENCH_DIR"), b.TempDir()), fmt.Sprintf("log-%d", applications))
+	nodes, err := strconv.Atoi(cmp.Or(os.Getenv("CLEW_BENCH_NODES"), "500"))
+	require.NoError(b, err)
+	logDir := filepath.Join(cmp.Or(os.Getenv("CLEW_BENCH_DIR"), b.TempDir()), fmt.Sprintf("log-%d-%d", applications, nodes))
 	if _, err := os.Stat(logDir); err != nil {
 		partial := logDir + ".partial"
 		require.NoError(b, os.RemoveAll(partial))
 		log := &batchingStore{Store: embeddedLog(b, partial)}
-		g := testlog.New(log, testlog.Options{Applications: applications, Nodes: 500, Queues: 50, Users: 200, GapMs: monthMs / 1_000_000, TaskMs: 300_000})
+		g := testlog.New(log, testlog.Options{Applications: applications, Nodes: nodes, Queues: 50, Users: 200, GapMs: monthMs / 1_000_000, TaskMs: 300_000})
 		for err = nil; err == nil; {
 			_, err = g.Next(b.Context())
 		}
@@ -212,7 +225,6 @@ func generate(b *testing.B, applications int) *history {
 	}
 	h := &history{rig: newRig(b, embeddedLog(b, logDir)), logDir: logDir, applications: applications}
 	h.tuning.patience = time.Hour
-	var err error
 	h.head, err = eventlog.Head(b.Context(), h.log)
 	require.NoError(b, err)
 	return h

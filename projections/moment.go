@@ -36,9 +36,15 @@ func (r *sheetRow) idle() bool {
 }
 
 func (s *sheet) foldIdleQueues(nowMs int64) {
+	parents := map[string]bool{rootPath: true, capacityRow: true}
+	for name := range s.rows {
+		for path := parentOf(splitRow(name).path); !parents[path]; path = parentOf(path) {
+			parents[path] = true
+		}
+	}
 	var idle []string
 	for name, row := range s.rows {
-		if parentOf(splitRow(name).path) != "" && row.idle() {
+		if !parents[splitRow(name).path] && row.idle() {
 			idle = append(idle, name)
 		}
 	}

@@ -75,6 +75,7 @@ func TestUnusableProjectionsAreReportedAndRebuilt(t *testing.T) {
 		"another schema":     {func(_ *testing.T, r *rig) { r.tamper(plainRow(key{kind: cursorRow}, []byte{99})) }, "schema version 99"},
 		"no cursor":          {func(_ *testing.T, r *rig) { r.tamper(row{key: key{kind: cursorRow}}) }, "is missing"},
 		"no live state":      {func(_ *testing.T, r *rig) { r.tamper(row{key: key{kind: livePart}}) }, "is missing"},
+		"a tape cut short":   {func(_ *testing.T, r *rig) { r.tamper(plainRow(queuesTape.frames().part(0), []byte{0})) }, "is missing"},
 		"of another cluster": {func(_ *testing.T, r *rig) {
 			r.log, r.oracle = testlog.NewMemory(), newOracle()
 			r.writeAll(testlog.Options{Applications: 3})
@@ -152,7 +153,16 @@ func (r *rig) askEverything() error {
 		}
 		require.Equal(r.t, r.oracle.usage(&api.GetUsageRequest{By: by}, r.nowMs()), figures(usage))
 	}
-	return nil
+	if ids, _, err := r.listAll(&api.ListApplicationsRequest{Search: "job"}); err != nil {
+		return err
+	} else {
+		require.Equal(r.t, r.oracle.list(&api.ListApplicationsRequest{}), ids)
+	}
+	first, err := r.MomentAt(startMs)
+	if err == nil {
+		require.NotEmpty(r.t, first.Nodes)
+	}
+	return err
 }
 
 // largeHistory has rows of every kind.
@@ -181,7 +191,7 @@ func TestALostRowIsReportedAndRebuiltWhileRunning(t *testing.T) {
 	for _, lost := range []row{
 		{key: ledgerKey(1, 0)}, {key: ledgerKey(0, 0)}, {key: key{kind: appRow, major: sequence}}, {key: key{markPage, sequence, 0}},
 		{key: key{kind: indexPage}}, plainRow(key{kind: indexPage}, []byte{1, 0}), // As an older version of the page would be.
-		{key: key{containerPage, sequence, 1}}, plainRow(key{containerPage, sequence, 1}, nil),
+		{key: key{kind: textPage}}, {key: key{containerPage, sequence, 1}}, plainRow(key{containerPage, sequence, 1}, nil),
 	} {
 		r.tamper(lost)
 		r.open()

@@ -83,7 +83,8 @@ func TestLiveStoredAndReplayedStatesAgree(t *testing.T) {
 	}
 	for _, kind := range []cluster.EventKind{"container_ended", "preemption_warned", "master_unregistered", "application_moved",
 		"node_left", "wait_changed", "snapshot_written", "application_closed", "node_cleaned", "task_changed",
-		"node_health_changed", "node_decommissioning", "node_recommissioned", "leader_resigned", "feature_level_raised"} {
+		"node_health_changed", "node_decommissioning", "node_recommissioned", "leader_resigned", "feature_level_raised",
+		"node_labels_replaced", "node_resources_updated", "container_signaled", "tracking_url_changed"} {
 		require.NotZero(t, seen[kind], "the commands never led to %s", kind)
 	}
 }
@@ -111,7 +112,9 @@ func (w *world) step() {
 	}
 	amount := size(int64(1+w.random.IntN(6))*512, int64(1+w.random.IntN(2)))
 
-	switch roll := w.random.IntN(103); {
+	switch roll := w.random.IntN(107); {
+	case roll >= 103:
+		w.intervene(user, attempt, node)
 	case roll >= 100:
 		w.administer()
 	case roll < 6:
@@ -194,6 +197,38 @@ func (w *world) administer() {
 	}
 }
 
+// intervene is what an operator does by hand.
+func (w *world) intervene(user User, attempt cluster.AttemptID, node string) {
+	label := pick(w, []string{"ssd", "gpu"})
+	switch w.random.IntN(8) {
+	case 0:
+		_, _ = w.AddLabels(admin, &api.AddLabelsRequest{Labels: []*api.LabelConfig{{Name: label, Exclusive: label == "gpu"}}})
+	case 1:
+		_, _ = w.RemoveLabels(admin, &api.RemoveLabelsRequest{Names: []string{label}})
+	case 2, 3:
+		name := pick(w, []string{node, cluster.NodeID(node).Host()})
+		_, _ = w.ReplaceNodeLabels(admin, &api.ReplaceNodeLabelsRequest{Labels: map[string]string{name: pick(w, []string{label, ""})}})
+	case 4, 5:
+		resources := map[string]*api.Resource{node: pick(w, []*api.Resource{nil, size(2048, 2), size(8192, 8)})}
+		_, _ = w.UpdateNodeResources(admin, &api.UpdateNodeResourcesRequest{Resources: resources})
+	case 6:
+		_, _ = w.FailAttempt(user, attempt)
+	default:
+		if container := pick(w, cluster.Sorted(w.state.Containers)); container != nil {
+			_ = w.NoteSignal(admin, container.ID, api.Signal_SIGNAL_GRACEFUL_SHUTDOWN)
+		}
+	}
+	w.Settle()
+	var allocated, pending cluster.Resources
+	for _, app := range w.state.Apps {
+		wanted, _ := app.Pending()
+		allocated, pending = allocated.Add(app.Allocated), pending.Add(wanted)
+	}
+	load := w.Survey().Queues[0].GetLoad()
+	require.Equal(w.t, []int64{allocated[cluster.Memory], pending[cluster.Memory], int64(len(w.state.Containers))},
+		[]int64{load.GetAllocated().GetMemoryMb(), load.GetPending().GetMemoryMb(), int64(load.GetContainers())})
+}
+
 func incarnationOf(node *cluster.Node) string {
 	if node == nil {
 		return "first"
@@ -233,6 +268,8 @@ func (w *world) allocate(attempt cluster.AttemptID, amount *api.Resource) {
 	switch w.random.IntN(12) {
 	case 0:
 		request.BlacklistAdd = []string{"n1"}
+	case 2:
+		request.Lockstep, request.TrackingUrl = true, fmt.Sprint("http://page/", request.Number)
 	case 1:
 		request.BlacklistRemove = []string{"n1"}
 	}
@@ -388,6 +425,7 @@ func (w *world) drain() {
 
 // audit does its own sums over the events: no node is over-granted, and each container is granted and ended once.
 func (w *world) audit(seen map[cluster.EventKind]int) {
+	resized := map[string]*api.Resource{}
 	capacity, held, granted := map[string]*api.Resource{}, map[string]*api.Resource{}, map[string]*api.Resource{}
 	unhealthy, draining := map[string]bool{}, map[string]bool{}
 	var memoryOnly bool
@@ -411,14 +449,20 @@ func (w *world) audit(seen map[cluster.EventKind]int) {
 			unhealthy[body.GetNodeId()], draining[body.GetNodeId()] = false, false
 		case *api.NodeRegistered:
 			capacity[body.GetSpec().GetId()] = body.GetSpec().GetCapacity()
+		case *api.NodeResourcesUpdated:
+			resized[body.GetNodeId()] = body.GetResource()
 		case *api.ContainerGranted:
 			require.False(w.t, unhealthy[body.GetNodeId()] || draining[body.GetNodeId()], "%s is granted on a node that is out of use", body.GetContainerId())
 			require.NotContains(w.t, granted, body.GetContainerId())
 			granted[body.GetContainerId()] = body.GetResource()
 			node, amount := body.GetNodeId(), body.GetResource()
 			held[node] = size(held[node].GetMemoryMb()+amount.GetMemoryMb(), held[node].GetVcores()+amount.GetVcores())
-			require.LessOrEqual(w.t, held[node].GetMemoryMb(), capacity[node].GetMemoryMb())
-			require.True(w.t, memoryOnly || held[node].GetVcores() <= capacity[node].GetVcores())
+			has := resized[node]
+			if has == nil {
+				has = capacity[node]
+			}
+			require.LessOrEqual(w.t, held[node].GetMemoryMb(), has.GetMemoryMb())
+			require.True(w.t, memoryOnly || held[node].GetVcores() <= has.GetVcores())
 		case *api.ContainerEnded:
 			node, amount := body.GetNodeId(), granted[body.GetContainerId()]
 			require.NotNil(w.t, amount, "%s ends twice", body.GetContainerId())

@@ -100,13 +100,12 @@ func (s *Scheduler) countApp(into *census, a *app) {
 		into.pending++
 	}
 	for _, st := range a.stakes {
-		l := into.on(st.pool.partition.label)
-		l.allocated = l.allocated.Add(st.used)
-		if st.kept != nil {
-			l.reserved = l.reserved.Add(st.kept.reserved)
+		if st.used != (resources{}) {
+			l := into.on(st.pool.partition.label)
+			l.allocated = l.allocated.Add(st.used)
 		}
 	}
-	if at := slices.IndexFunc(a.stakes, func(st *stake) bool { return st.used == a.source.Allocated }); at >= 0 {
+	if at := slices.IndexFunc(a.stakes, func(st *stake) bool { return st.used == a.source.Allocated }); at >= 0 && len(a.source.Containers) > 0 {
 		into.on(a.stakes[at].pool.partition.label).containers += int64(len(a.source.Containers))
 	} else {
 		for _, c := range a.source.Containers {
@@ -120,23 +119,29 @@ func (s *Scheduler) countApp(into *census, a *app) {
 	for k := range s.asksOf(a) {
 		l := into.on(k.pool().partition.label)
 		l.pending, l.pendingContainers = l.pending.Add(k.size.Times(int64(k.count))), l.pendingContainers+int64(k.count)
-		l.reservedContainers += int64(k.keptRooms())
+		rooms := k.keptRooms()
+		l.reserved, l.reservedContainers = l.reserved.Add(k.size.Times(rooms)), l.reservedContainers+rooms
 	}
 }
 
 // keptRooms counts the containers of an ask for which room is kept on nodes.
-func (a *ask) keptRooms() int {
-	if a.keeping == nil {
-		return 0
+func (a *ask) keptRooms() (rooms int64) {
+	if a.keeping != nil {
+		rooms = int64(len(a.onNodes) + len(a.claims))
 	}
-	return len(a.onNodes) + len(a.claims)
+	if a.holds() {
+		for _, n := range a.pool().partition.hold.nodes {
+			rooms += int64(n.gangSlots)
+		}
+	}
+	return rooms
 }
 
-// Reserved returns the room that is kept for each application that has any.
+// Reserved returns the room that is kept for the applications that may have any.
 func (s *Scheduler) Reserved() map[cluster.AppID]*api.Load {
 	reserved := map[cluster.AppID]*api.Load{}
 	for _, a := range s.waits.waiting {
-		if slices.ContainsFunc(a.stakes, func(st *stake) bool { return st.reserving }) {
+		if slices.ContainsFunc(a.stakes, func(st *stake) bool { return st.kept != nil }) {
 			var own census
 			s.countApp(&own, a)
 			reserved[a.source.ID] = new(own.whole()).proto(s.state.Names())

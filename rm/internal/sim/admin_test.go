@@ -40,3 +40,15 @@ func (w *world) sickenNode() {
 	n.unhealthy = "a disk is full"
 	w.after(w.outage(), func() { n.unhealthy = "" })
 }
+
+// shrinkNode takes a gigabyte from a node for a while. Every job still fits, as the calls may come in the wrong order.
+func (w *world) shrinkNode() {
+	n := w.busyNode()
+	resize := func(to *api.Resource) {
+		w.note("admin", "resizes %s to %d MB", n.id, to.GetMemoryMb())
+		request := &api.UpdateNodeResourcesRequest{Resources: map[string]*api.Resource{n.id: to}}
+		call(w.administrator(), w.newLife(), masterTimeout, always(request), func(*api.UpdateNodeResourcesResponse, error) {})
+	}
+	resize(&api.Resource{MemoryMb: n.capacity.GetMemoryMb() - 1024, Vcores: n.capacity.GetVcores()})
+	w.after(w.outage(), func() { resize(&api.Resource{}) })
+}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,13 +93,16 @@ func (a *audit) judge(event *api.Event) {
 		}
 	case *api.NodeLeft:
 		a.nodeLeft(event, body)
+	case *api.NodeResourcesUpdated:
+		a.w.node(body.GetNodeId()).resized = body.GetResource()
 	case *api.AttemptEnded:
 		a.attemptEnded(event, body)
 	}
 }
 
 func (a *audit) granted(atMs int64, e *api.ContainerGranted) {
-	id, size, capacity := e.GetContainerId(), e.GetResource(), a.w.node(e.GetNodeId()).capacity
+	n := a.w.node(e.GetNodeId())
+	id, size, capacity := e.GetContainerId(), e.GetResource(), cmp.Or(n.resized, n.capacity)
 	if a.containers[id] != nil {
 		a.w.fail(exactlyOnce, "%s is granted twice", id)
 	}

@@ -20,6 +20,7 @@ var faults = []fault{
 	{foreignRecord, false, (*world).writeForeignRecord},
 	{handover, false, (*world).handOver},
 	{exclusion, true, (*world).decommission},
+	{resizing, true, (*world).shrinkNode},
 	{illness, true, (*world).sickenNode},
 	{nodeManagerCrash, true, (*world).crashNodeManager},
 	{nodeManagerPause, true, (*world).pauseNodeManager},

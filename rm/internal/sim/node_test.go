@@ -25,6 +25,7 @@ type node struct {
 	id        string
 	host      *host
 	capacity  *api.Resource
+	resized   *api.Resource // By an administrator, as far as the audit has read the log.
 	skew      time.Duration
 	unhealthy string
 	disk      *disk

@@ -84,6 +84,8 @@ func (s *serving) route() (proto.Message, error) {
 		return do(s, func(c *core.Core) (proto.Message, error) { return c.HandOver(user, r) })
 	case *api.NodeLists:
 		return do(s, func(c *core.Core) (proto.Message, error) { return c.RefreshNodes(user, r) })
+	case *api.UpdateNodeResourcesRequest:
+		return do(s, func(c *core.Core) (proto.Message, error) { return c.UpdateNodeResources(user, r) })
 	case *api.NewApplicationRequest:
 		return do(s, func(c *core.Core) (proto.Message, error) { return c.NewApplication(user) })
 	case *api.KillApplicationRequest:

@@ -22,6 +22,7 @@ const (
 	masterFault      sight = "fault: master killed or hung"
 	handover         sight = "fault: handover"
 	exclusion        sight = "fault: node excluded"
+	resizing         sight = "fault: node shrunk"
 	illness          sight = "fault: node unhealthy"
 
 	takeover               sight = "takeover by another manager"
@@ -52,7 +53,7 @@ var required = []sight{
 	nodeManagerCrash, nodeManagerPause, nodeCutOff, nodeReboot, nodeWipe, nodeShutdown, masterFault,
 	takeover, lostRace, repeatedCommit, startFromSnapshot, refusedForNow, lostNode, disowning, adoption, exitWithoutNodeManager,
 	repeatedLaunch, barredLaunch, failedMaster, silentMaster, inheritance, datedExit, comparison, rebuild, wholeGang,
-	replacedLeaderCalled, outdatedRegistration, "leader_resigned", "node_health_changed", "node_decommissioning", "node_recommissioned",
+	replacedLeaderCalled, outdatedRegistration, "leader_resigned", "node_health_changed", "node_decommissioning", "node_recommissioned", "node_resources_updated",
 	"EXIT_REASON_PREEMPTED", "EXIT_REASON_EXPIRED", "EXIT_REASON_RELEASED", "EXIT_REASON_ATTEMPT_ENDED", "EXIT_REASON_APPLICATION_ENDED",
 }
 
