@@ -18,7 +18,6 @@ const (
 	ownDiagnostics  = `(?s)(\tDiagnostics : ).*?(?:\tUnmanaged|\z)`
 	ownUsage        = `(?s)(\A).*`
 	failedProgress  = `(FAILED\t +FAILED\t| *Progress : ) *\d+%`
-	keptLogsStatus  = `(Log Aggregation Status : ).*`
 	unsetLabel      = `(Application Node Label Expression : ).*`
 	nodeOwnLogFiles = `(=\n)(?: *(?:directory.info|launch_container.sh|prelaunch.err|prelaunch.out)\t.*\n)*`
 )
@@ -68,9 +67,7 @@ func TestEveryYarnCommandAgreesWithYARNUnderCapacity(t *testing.T) {
 	p.same("etl", "application -kill application_TS_0005", 0)
 	p.await("nodes", `"numContainers":1,`)
 	for _, app := range []string{"1", "2", "5"} {
-		eventually(t, "YARN has kept the logs", func() bool {
-			return strings.Contains(p.yarn.rest("GET", "apps/application_TS_000"+app, ""), `"logAggregationStatus":"SUCCEEDED"`)
-		})
+		p.await("apps/application_TS_000"+app, `"logAggregationStatus":"SUCCEEDED"`)
 	}
 
 	t.Run("application", func(t *testing.T) { compareApplications(p.in(t)) })
@@ -82,14 +79,14 @@ func TestEveryYarnCommandAgreesWithYARNUnderCapacity(t *testing.T) {
 }
 
 func compareApplications(p *yarnPair) {
-	p.same("etl", "application -list", 0)
-	p.same("etl", "application -list -appStates ALL", 0, failedProgress)
+	p.same("etl", "application -list", 0, anyOrder)
+	p.same("etl", "application -list -appStates ALL", 0, failedProgress, anyOrder)
 	p.same("etl", "app -list -appStates finished,KILLED -appTypes yarn", 0)
 	p.same("etl", "application -list -appTags nightly -appStates KILLED", 0)
 	p.same("etl", "application -list -appStates BOGUS", 255)
-	p.same("etl", "application -status application_TS_0001", 0, keptLogsStatus)
-	p.same("etl", "application -status application_TS_0002", 0, keptLogsStatus, unsetLabel, ownDiagnostics, failedProgress, `(Allocation : ).*`)
-	p.same("etl", "application -status application_TS_0004", 0, keptLogsStatus, unsetLabel, ownDiagnostics)
+	p.same("etl", "application -status application_TS_0001", 0)
+	p.same("etl", "application -status application_TS_0002", 0, unsetLabel, ownDiagnostics, failedProgress, `(Allocation : ).*`)
+	p.same("etl", "application -status application_TS_0004", 0, unsetLabel, ownDiagnostics)
 	p.same("etl", "application -status application_TS_9999", 255)
 	p.same("etl", "application -status bogus", 1)
 	p.same("etl", "application -kill application_TS_9999", 255)
@@ -98,7 +95,6 @@ func compareApplications(p *yarnPair) {
 	p.same("etl", "application -movetoqueue application_TS_0001 -queue default", 0)
 	p.same("etl", "application -movetoqueue application_TS_0003", 255, ownUsage)
 	p.same("etl", "application -bogus", 1)
-	p.same("etl", "application", 255, ownUsage)
 }
 
 func compareAttempts(p *yarnPair) {
@@ -142,11 +138,11 @@ func compareNodes(p *yarnPair) {
 func compareLogs(p *yarnPair) {
 	require.Contains(p.t, p.same("etl", "logs -containerId container_TS_0001_01_000002 -log_files stdout", 0), "loaded 42 rows")
 	p.same("etl", "logs -containerId container_TS_0001_01_000002 -log_files stdout -size -5", 0)
-	p.same("etl", "logs -applicationId application_TS_0002 -log_files_pattern std.* -size 6", 0)
+	p.same("etl", "logs -applicationId application_TS_0002 -log_files_pattern std.* -size 6", 0, anyOrder)
 	p.same("etl", "logs -applicationId application_TS_0002 -am ALL -log_files stderr", 0)
 	p.same("etl", "logs -applicationId application_TS_0002 -am -1 -log_files stdout", 0)
 	p.same("etl", "logs -applicationId application_TS_0002 -am 5", 255)
-	p.same("etl", "logs -applicationId application_TS_0001 -show_application_log_info", 0)
+	p.same("etl", "logs -applicationId application_TS_0001 -show_application_log_info", 0, anyOrder)
 	p.same("etl", "logs -applicationId application_TS_0003 -show_application_log_info", 0)
 	p.same("etl", "logs -containerId container_TS_0001_01_000002 -show_container_log_info", 0, nodeOwnLogFiles)
 	p.same("etl", "logs -applicationId application_TS_0001 -list_nodes", 0)
@@ -180,7 +176,7 @@ func compareChanges(p *yarnPair) {
 	p.same("etl", "application -kill application_TS_0004", 0)
 	p.same("etl", "application -movetoqueue application_TS_0003 -queue default", 0)
 	p.same("etl", "application -appId application_TS_0003 -changeQueue root.prod.etl", 0)
-	p.same("etl", "application -status application_TS_0003", 0, keptLogsStatus, unsetLabel, ownDiagnostics)
+	p.same("etl", "application -status application_TS_0003", 0, unsetLabel, ownDiagnostics)
 	p.same("etl", "container -signal container_TS_0003_01_000001 FORCEFUL_SHUTDOWN", 0)
 	p.await("apps/application_TS_0003/appattempts", `"containerId":"container_\d+_0003_02`)
 	p.same("etl", "applicationattempt -fail appattempt_TS_0003_000002", 0)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,12 +133,19 @@ var yarnMasks = []struct{ pattern, mask string }{
 	{`(localhost|127\.0\.0\.1)([:_])\d{5}`, "HOST${2}PORT"},
 }
 
+// anyOrder is the difference of a list, which YARN prints in the order of a hash table.
+const anyOrder = "any order"
+
 func (s *yarnSide) masked(text string, differences []string) string {
 	text = strings.ReplaceAll(text, s.stamp, "TS")
 	for _, m := range yarnMasks {
 		text = regexp.MustCompile(m.pattern).ReplaceAllString(text, m.mask)
 	}
 	for _, pattern := range differences {
+		if pattern == anyOrder {
+			text = strings.Join(slices.Sorted(strings.Lines(text)), "")
+			continue
+		}
 		text = regexp.MustCompile(pattern).ReplaceAllString(text, "${1}…")
 	}
 	return text

@@ -77,7 +77,7 @@ func ApplicationStatus(report *api.ApplicationReport, trackingURL string) string
 	out.add("AM Host", cmp.Or(attempt.GetHost(), "N/A"))
 	out.add("Aggregate Resource Allocation", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", usage.GetYarnMbSeconds(), usage.GetYarnVcoreSeconds()))
 	out.add("Aggregate Resource Preempted", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", usage.GetPreemptedMbMs()/1000, usage.GetPreemptedVcoreMs()/1000))
-	out.add("Log Aggregation Status", "DISABLED")
+	out.add("Log Aggregation Status", Enum(max(report.GetLogAggregation(), api.LogAggregation_LOG_AGGREGATION_DISABLED))) // An older manager does not say.
 	out.WriteString("\tDiagnostics : " + text.Lines(report.GetDiagnostics()) + "\n")
 	out.add("Unmanaged Application", submission.GetUnmanaged())
 	out.add("Application Node Label Expression", cmp.Or(app.GetLabel(), "<Not set>"))
