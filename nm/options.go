@@ -78,7 +78,7 @@ type Options struct {
 	CacheBytes int64
 
 	// Adapters are how clew's own command adds Hadoop's protocols and services to the node.
-	Adapters []adapter.NodeAdapter
+	Adapters []adapter.NodeAdapter `json:"-"`
 
 	// Executable is the program of a built-in launch. It defaults to this process's.
 	Executable string

@@ -38,7 +38,7 @@ func (m moved) Prepare(ctx context.Context) error {
 	probe := "probe-" + rand.Text()
 	if err := m.Store.Prepare(ctx); err != nil {
 		return err
-	} else if err := m.Store.Put(ctx, probe, 0, strings.NewReader("")); err != nil {
+	} else if err := m.Put(ctx, probe, 0, strings.NewReader("")); err != nil {
 		return err
 	}
 	return m.Store.Delete(ctx, probe)

@@ -149,8 +149,8 @@ func (r *reader) readNode() Node {
 	for _, manager := range r.managerURLs() {
 		n.Managers = append(n.Managers, manager.URL)
 	}
-	host, port := r.get(nm+"address").address(r.get(nm+"hostname").host(), "0")
-	n.Listen = joinAddress(cmp.Or(r.get(nm+"bind-host").host(), host), port)
+	host, port := r.get(nm+"address").perNode().address(r.get(nm+"hostname").perNode().host(), "0")
+	n.Listen = joinAddress(cmp.Or(r.get(nm+"bind-host").perNode().host(), host), port)
 	if !isWildcard(host) {
 		n.Host = host
 	}
@@ -182,6 +182,16 @@ func (r *reader) readNode() Node {
 		provider.warnf("clew runs no script or class to find a node's label; write config here, or pass --label")
 	}
 	return n
+}
+
+// perNode passes over a value with a variable that is not set. A site gives each of YARN's nodes its own with
+// Java's -D, and the same file must serve managers and commands.
+func (s setting) perNode() setting {
+	if s.unbound != nil && s.found {
+		s.warnf("a variable in it is not set, so the default applies; write ${env.NAME} to take one from a node's environment")
+		s.found, s.unbound = false, nil
+	}
+	return s
 }
 
 // nodeSize returns -1 if the node is to take its size from the machine.

@@ -39,10 +39,13 @@ func (r *reader) readShuffle() (s Shuffle) {
 	for _, name := range append([]string{mapReduceFile}, siteFiles...) {
 		jobs.report(jobs.set.Load(name))
 	}
-	s.Port = int(jobs.get("mapreduce.shuffle.port").integer(defaultShufflePort, 0, math.MaxUint16))
+	s.Port = int(jobs.get("mapreduce.shuffle.port").perNode().integer(defaultShufflePort, 0, math.MaxUint16))
 	s.TLS = jobs.get("mapreduce.shuffle.ssl.enabled").boolean(false)
 	for _, problem := range jobs.errors {
 		r.report(problem)
+	}
+	for _, problem := range jobs.warnings {
+		r.warn(problem)
 	}
 	return s
 }

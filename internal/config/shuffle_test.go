@@ -46,3 +46,13 @@ func TestTheShufflesPortComesFromEitherSiteFile(t *testing.T) {
 	_, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": siteFile(services, "mapreduce_shuffle"), "mapred-site.xml": siteFile(port, "70000")})
 	require.ErrorContains(t, err, "mapred-site.xml")
 }
+
+func TestAVariableThatYARNsNodesGetFromJavaLeavesTheDefault(t *testing.T) {
+	const node = "yarn.nodemanager."
+	loaded, err := config.LoadFS(fstest.MapFS{"yarn-site.xml": siteFile(node+"hostname", "localhost", node+"address", "localhost:${node.rpc}",
+		node+"aux-services", "mapreduce_shuffle", "mapreduce.shuffle.port", "${node.shuffle}")})
+	require.NoError(t, err)
+	require.Equal(t, "localhost:0", loaded.Node.Listen)
+	require.Equal(t, 13562, loaded.Node.Shuffle.Port)
+	require.Regexp(t, `(?s)address: a variable in it is not set.*shuffle.port: a variable`, config.Problems(loaded.Warnings).Error())
+}
