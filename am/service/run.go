@@ -114,16 +114,13 @@ func (r *runner) takeOver(ctx context.Context, master *am.Master) error {
 		inherited[grant.GetContainerId()] = true
 		c.Adopt(grant.GetContainerId(), grant.GetNodeId(), grant.GetTask())
 	}
-	if missing := slices.DeleteFunc(record.GetWatched(), func(id string) bool { return inherited[id] }); len(missing) > 0 {
-		for ended, err := range master.Earlier(ctx) {
-			if err != nil {
-				return fmt.Errorf("looking up how instances ended: %w", err)
-			}
-			if slices.Contains(missing, ended.ContainerID) {
-				unseen = append(unseen, ended)
-				c.Adopt(ended.ContainerID, ended.NodeID, ended.Task)
-			}
+	for _, id := range slices.DeleteFunc(record.GetWatched(), func(id string) bool { return inherited[id] }) {
+		ended, err := master.EndOf(ctx, id)
+		if err != nil {
+			return fmt.Errorf("looking up how %s ended: %w", id, err)
 		}
+		unseen = append(unseen, ended)
+		c.Adopt(id, ended.NodeID, ended.Task)
 	}
 	for _, ended := range unseen {
 		c.Ended(time.Now(), endOf(ended))
