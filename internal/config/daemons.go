@@ -188,6 +188,7 @@ func (r *reader) readNode() Node {
 // Java's -D, and the same file must serve managers and commands.
 func (s setting) perNode() setting {
 	if s.unbound != nil && s.found {
+		s.r.warnings = slices.DeleteFunc(s.r.warnings, func(p Problem) bool { return p == *s.unbound })
 		s.warnf("a variable in it is not set, so the default applies; write ${env.NAME} to take one from a node's environment")
 		s.found, s.unbound = false, nil
 	}

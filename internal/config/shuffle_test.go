@@ -54,5 +54,8 @@ func TestAVariableThatYARNsNodesGetFromJavaLeavesTheDefault(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "localhost:0", loaded.Node.Listen)
 	require.Equal(t, 13562, loaded.Node.Shuffle.Port)
-	require.Regexp(t, `(?s)address: a variable in it is not set.*shuffle.port: a variable`, config.Problems(loaded.Warnings).Error())
+	require.Len(t, loaded.Warnings, 2)
+	for _, warning := range loaded.Warnings {
+		require.Contains(t, warning.Message, "so the default applies")
+	}
 }
