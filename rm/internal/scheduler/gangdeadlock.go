@@ -16,7 +16,7 @@ func (s *Scheduler) breakGangDeadlock() {
 	slices.SortFunc(stuck, byPriority)
 	for _, owner := range stuck {
 		for a := range s.asksOf(owner) {
-			if a.gang != nil && a.active && s.boundIn(a, masters).reason != noObstacle && s.clearFor(a, stuck) {
+			if a.gang != nil && a.active && !s.userIsOver(a) && s.boundIn(a, masters).reason != noObstacle && s.clearFor(a, stuck) {
 				return
 			}
 		}

@@ -345,6 +345,7 @@ func TestSeedsThatFoundFaults(t *testing.T) {
 		"masters stopped for a gang that then still waits":      {"capacity", "202567", gangsKeepTheRulesAndSettle},
 		"a claim on a member's node that has changed its label": {"fair", "183922", gangsKeepTheRulesAndSettle},
 		"a maximum that an unhealthy node's containers fill":    {"fair", "1935529", gangsKeepTheRulesAndSettle},
+		"a hold made and given up each second":                  {"capacity", "2189279", gangsKeepTheRulesAndSettle},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			for name, value := range map[string]string{"rapid.seed": found.seed, "rapid.checks": "1"} {
