@@ -146,7 +146,7 @@ func failures(app *api.Application) (lines []string) {
 	if c := app.GetFirstFailure(); c != nil && !c.GetDemand().GetMaster() {
 		who := c.GetId()
 		if c.GetTask() != "" {
-			who += " (task " + c.GetTask() + ")"
+			who += " (task " + strings.TrimPrefix(c.GetTask(), "task ") + ")"
 		}
 		lines = append(lines, fmt.Sprintf("%s failed. The first was %s on %s, which %s",
 			count(app.GetContainersFailed(), "container"), who, c.GetNodeId(), Exit(c.GetExit())))

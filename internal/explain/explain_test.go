@@ -71,7 +71,7 @@ func TestFinishedApplication(t *testing.T) {
 		},
 		ContainersPreempted: 3, Preemptors: []*api.Preemptor{{ApplicationId: "application_1_0002", User: "u2", Queue: "root.b", Containers: 3}},
 		ContainersFailed: 1, FirstFailure: &api.Container{
-			Id: "container_1_0001_02_000002", NodeId: "n1:1", Task: "3", Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED, Code: 2},
+			Id: "container_1_0001_02_000002", NodeId: "n1:1", Task: "task 3", Exit: &api.Exit{Reason: api.ExitReason_EXIT_REASON_EXITED, Code: 2},
 		},
 	}}
 	require.Equal(t, []string{
