@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// cluster is a `clew up` with its default sizes, in a folder of its own.
+// cluster is a `clew up` with its default sizes unless flags say otherwise, in a folder of its own.
 type cluster struct {
 	dir, binary, url string
 	daemon           *exec.Cmd
@@ -26,7 +26,7 @@ func build(binary string) error {
 	return nil
 }
 
-func startCluster(brokers string) (_ *cluster, err error) {
+func startCluster(brokers string, flags ...string) (_ *cluster, err error) {
 	dir, err := os.MkdirTemp("", "clew-bench-")
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func startCluster(brokers string) (_ *cluster, err error) {
 		return nil, err
 	}
 	daemon := c.command("up", "--data", filepath.Join(dir, "data"), "--listen", "127.0.0.1:0")
-	if brokers != "" {
+	if daemon.Args = append(daemon.Args, flags...); brokers != "" {
 		daemon.Args = append(daemon.Args, "--kafka", brokers, "--topic", filepath.Base(dir))
 	}
 	daemon.Stderr = os.Stderr

@@ -12,6 +12,8 @@
 // With -web it measures the pages of a large cluster with a long history:
 //
 //	go run ./bench -web [-nodes N] [-applications N]
+//
+// With -mapreduce it times streaming jobs beside Hadoop's.
 package main
 
 import (
@@ -43,6 +45,8 @@ func main() {
 	web := flag.Bool("web", false, "measure the web pages")
 	nodes := flag.Int("nodes", 10_000, "with -web, how many nodes there are")
 	applications := flag.Int("applications", 1_000_000, "with -web, how many applications are past")
+	mapReduce := flag.Bool("mapreduce", false, "time streaming jobs beside Hadoop's")
+	largeMB := flag.Int("large-mb", 1000, "with -mapreduce, the size of the larger input; 0 leaves it out")
 	flag.Parse()
 	var err error
 	switch {
@@ -52,6 +56,8 @@ func main() {
 		err = runYarnCommand(context.Background())
 	case *web:
 		err = runWeb(*nodes, *applications)
+	case *mapReduce:
+		err = runMapReduce(*largeMB)
 	default:
 		err = run(*brokers, *idle)
 	}

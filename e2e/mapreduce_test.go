@@ -189,6 +189,39 @@ func TestMapsRunNearTheirInput(t *testing.T) {
 	assert.Equal(t, 6, printedCounter(result.stderr, "Data-local map tasks"))
 }
 
+func TestMapReduceReadsAndWritesHDFS(t *testing.T) {
+	testpeer.Long(t)
+	site := testpeer.Hadoop(t)
+	require.NoError(t, site.StartHDFS(t.Context()))
+	c := newSandbox(t).rm()
+	c.startNode("--host", "localhost")
+	c.bash("seq 1000000 1300000 >in")
+	hadoop := func(args ...string) string {
+		output, err := site.Command(t.Context(), append([]string{"fs"}, args...)...).Output()
+		require.NoError(t, err)
+		return string(output)
+	}
+	hadoop("-Ddfs.blocksize=1m", "-put", c.path("in"), "/in")
+
+	// Paths with no scheme are in fs.defaultFS, and relative ones in the user's home there.
+	result := c.withEnv("HADOOP_CONF_DIR="+site.ConfDir()).clew("mapreduce", "-input", "/i?", "-output", "out", "-mapper", "cat", "-reducer", "wc -l")
+	require.Zero(t, result.status, result.stderr)
+	assert.Equal(t, 3, printedCounter(result.stderr, "Data-local map tasks"), "one map for each block")
+	assert.Equal(t, "300001\t\n", hadoop("-cat", "out/_SUCCESS", "out/part-00000"))
+	assert.Equal(t, "out\n", hadoop("-ls", "-C"))
+}
+
+func TestLongLinesAndManySpillsStayInsideASmallContainer(t *testing.T) {
+	c := up(t)
+	// Each long line is just under the limit, which is an eighth of the container. The node would kill a task that outgrew it.
+	c.bash(`for c in e a d b c a; do head -c 16000000 /dev/zero | tr '\0' $c; echo; seq -w 200000; done >in`)
+	result := c.clew("mapreduce", "-input", "in", "-output", "out", "-Dmapreduce.map.memory.mb=128", "-Dmapreduce.reduce.memory.mb=128",
+		"-Dmapreduce.map.maxattempts=1", "-Dmapreduce.reduce.maxattempts=1", "-mapper", "cat", "-reducer", "cat")
+	require.Zero(t, result.status, result.stderr)
+	assert.Positive(t, printedCounter(result.stderr, "Spilled bytes"))
+	c.bash(`sort in | cmp - <(tr -d '\t' <out/part-00000)`)
+}
+
 func TestMapReduceReadsAndWritesS3(t *testing.T) {
 	server, c := testpeer.S3(t), up(t)
 	server.Put(t, "store", "in/a b.txt", strings.Repeat("a line\n", 1000))

@@ -39,7 +39,7 @@ type Job struct {
 	Settings []string
 	// Environment is added to the commands'. The log keeps the values sealed.
 	Environment map[string]string
-	// User names the home folder, where fs.defaultFS is HDFS.
+	// User is who looks for the input in HDFS, and names the home folder there.
 	User string
 }
 
@@ -82,6 +82,8 @@ func (j Job) Plan(ctx context.Context) (*Plan, error) {
 	p.systems = &storage.Systems{Variable: func(name string) string {
 		if strings.HasPrefix(name, "AWS_") {
 			return keys[name]
+		} else if name == "USER" && j.User != "" {
+			return j.User
 		}
 		return os.Getenv(name)
 	}}
@@ -137,7 +139,7 @@ func (p *Plan) locate(ctx context.Context, j Job, base storage.Location, subfold
 	if p.spec.Output, err = storage.Parse(j.Output, base); err != nil {
 		return nil, err
 	}
-	output, err := p.systems.Output(ctx, p.spec.Output, "")
+	output, err := p.systems.Output(p.spec.Output, "")
 	if err == nil {
 		err = output.CheckFree(ctx)
 	}
@@ -210,7 +212,7 @@ func (p *Plan) uploadSplits(ctx context.Context, manager *client.Client) (*api.F
 // Clean removes what the job's application has staged, which its master does unless it is lost for
 // good. Call it only once the application has finished.
 func (p *Plan) Clean(ctx context.Context) error {
-	output, err := p.systems.Output(ctx, p.spec.Output, p.Submission.GetApplicationId())
+	output, err := p.systems.Output(p.spec.Output, p.Submission.GetApplicationId())
 	if err != nil || p.Submission.GetApplicationId() == "" {
 		return err
 	}

@@ -74,9 +74,9 @@ func (s *schedule) tick() {
 		}
 		down := silence > doubtAfter && s.probed[one.nodeURL]
 		switch {
-		case s.spec.Timeout > 0 && silence > s.spec.Timeout+silentAfter:
+		case s.spec.Timeout > 0 && silence > s.spec.Timeout+silentAfter && (down || one.report != nil): // Otherwise its files are on their way.
 			s.Release(container)
-			s.retry(one, !down, fmt.Sprintf("it sent no report for %s; its node may be down, or slow to get the job's files", silence.Truncate(time.Second)))
+			s.retry(one, !down, fmt.Sprintf("it sent no report for %s; its node may be down, or unable to reach the master", silence.Truncate(time.Second)))
 		case !p.Speculate:
 		case down:
 			s.Release(container)

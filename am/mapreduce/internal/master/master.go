@@ -56,7 +56,7 @@ func Run(ctx context.Context) error {
 	}
 	err = am.Run(life, am.Options{Serve: true, Handler: r.handler()}, func(ctx context.Context, master *am.Master) (err error) {
 		r.Master = master
-		if r.output, err = job.Systems().Output(ctx, spec.Output, container.Attempt.App.String()); err != nil {
+		if r.output, err = job.Systems().Output(spec.Output, container.Attempt.App.String()); err != nil {
 			return err
 		}
 		return r.work(ctx)

@@ -16,22 +16,21 @@ type Merger struct {
 	MemoryBytes, FanIn int
 }
 
-// Merge yields the records of all the runs in order. Of equal keys, an earlier run's come first.
-func (m Merger) Merge(runs []Run) Records {
-	return func(emit Emit) error {
-		runs := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Size == 0 })
-		for m.fitting(runs) < len(runs) {
-			file, err := Scratch(m.Dir)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = file.Close() }()
-			if runs, err = m.pass(runs, newRunWriter(file, 0)); err != nil {
-				return err
-			}
+// Merge gives use the records of all the runs in order, once the passes before the last are done. Of
+// equal keys, an earlier run's come first.
+func (m Merger) Merge(runs []Run, use func(Records) error) error {
+	runs = slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Size == 0 })
+	for m.fitting(runs) < len(runs) {
+		file, err := Scratch(m.Dir)
+		if err != nil {
+			return err
 		}
-		return mergeAtOnce(runs, emit)
+		defer func() { _ = file.Close() }()
+		if runs, err = m.pass(runs, newRunWriter(file, 0)); err != nil {
+			return err
+		}
 	}
+	return use(func(emit Emit) error { return mergeAtOnce(runs, emit) })
 }
 
 // pass merges neighbours, and stops as soon as what is left can be merged at once.

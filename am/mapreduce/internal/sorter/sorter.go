@@ -102,7 +102,7 @@ func (s *Sorter) Finish(file File) ([]Run, error) {
 		return s.combined.Finish(file)
 	}
 	for partition, runs := range s.runs {
-		if err := write(partition, s.merger.Merge(runs)); err != nil {
+		if err := s.merger.Merge(runs, func(merged Records) error { return write(partition, merged) }); err != nil {
 			return nil, err
 		}
 	}

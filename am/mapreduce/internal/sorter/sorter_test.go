@@ -31,6 +31,14 @@ func collect(t testing.TB, records Records) (all []record) {
 	return all
 }
 
+func merged(t testing.TB, merger Merger, runs ...Run) (all []record) {
+	require.NoError(t, merger.Merge(runs, func(records Records) error {
+		all = collect(t, records)
+		return nil
+	}))
+	return all
+}
+
 // awkwardKey often shares a long start with others, or differs from them only by zeros at its end.
 func awkwardKey(random *rand.Rand) string {
 	pieces := []string{"", "\x00", "\xff", "a", "b", "1234567", "a long common start"}
@@ -64,7 +72,7 @@ func TestTheSortIsStableAtAnySizeOfMemory(t *testing.T) {
 			run, err = Receive(received, 3, run.Size, io.NewSectionReader(sent, run.Offset, run.Size))
 			require.NoError(t, err)
 			slices.SortStableFunc(want[partition], func(a, b record) int { return strings.Compare(a.key, b.key) })
-			require.True(t, slices.Equal(want[partition], collect(t, merger.Merge([]Run{run}))), "seed %d", seed)
+			require.True(t, slices.Equal(want[partition], merged(t, merger, run)), "seed %d", seed)
 		}
 	}
 }
@@ -88,7 +96,7 @@ func TestWhatACombinerEmitsIsSortedAgain(t *testing.T) {
 	}
 	runs, err := s.Finish(scratch(t))
 	require.NoError(t, err)
-	got, total := collect(t, merger.Merge(runs)), 0
+	got, total := merged(t, merger, runs...), 0
 	for _, r := range got {
 		count, _ := strconv.Atoi(r.value)
 		total += count

@@ -60,7 +60,7 @@ func SplitList(list string) (patterns []string) {
 // Find adds the files that a pattern matches, and those in the folders that it matches, by name.
 // Names that start with _ or . are hidden.
 func (s *Systems) Find(ctx context.Context, files []File, pattern Location, subfolders Subfolders) ([]File, error) {
-	source, err := s.source(ctx, pattern)
+	source, err := s.source(pattern)
 	if err != nil {
 		return nil, err
 	}

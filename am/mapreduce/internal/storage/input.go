@@ -48,7 +48,7 @@ func (c *counted) Read(p []byte) (int, error) {
 
 // Open starts on a split. The caller must Close the result.
 func (s *Systems) Open(ctx context.Context, split Split, lining Lining) (*Input, error) {
-	source, err := s.source(ctx, split.File)
+	source, err := s.source(split.File)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@
 package storage
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -13,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/clew/clew/internal/dfs"
+	"github.com/clew/clew/internal/hadoop/hdfs"
 	"github.com/clew/clew/internal/s3"
 )
 
@@ -46,7 +46,7 @@ func Parse(text string, base Location) (Location, error) {
 		return l, errors.New("a file URL needs an absolute path, as in file:///data/input")
 	case l.Scheme == "file":
 		l.Authority = ""
-	case l.Scheme != "hdfs":
+	case l.Scheme != hdfs.Scheme:
 		return l, fmt.Errorf("clew cannot reach %.20s://; give a path in a folder that the nodes share, or an s3:// or hdfs:// URL", l.Scheme)
 	}
 	return l, nil
@@ -79,7 +79,7 @@ type Systems struct {
 	opened map[Location]dfs.Source
 }
 
-func (s *Systems) source(ctx context.Context, l Location) (source dfs.Source, err error) {
+func (s *Systems) source(l Location) (source dfs.Source, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	root := Location{Scheme: l.Scheme, Authority: l.Authority}
@@ -89,8 +89,8 @@ func (s *Systems) source(ctx context.Context, l Location) (source dfs.Source, er
 	switch {
 	case l.isS3():
 		source = newBucket(l.Authority, s3.FromVariables(s.Variable))
-	case l.Scheme == "hdfs":
-		if source, err = openHDFS(ctx, l.Authority, s.Variable); err != nil {
+	case l.Scheme == hdfs.Scheme:
+		if source, err = hdfs.Open(l.Authority, s.Variable); err != nil {
 			return nil, err
 		}
 	default:

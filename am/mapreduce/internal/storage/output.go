@@ -43,8 +43,8 @@ type Output struct {
 }
 
 // Output touches nothing yet.
-func (s *Systems) Output(ctx context.Context, folder Location, application string) (*Output, error) {
-	source, err := s.source(ctx, folder)
+func (s *Systems) Output(folder Location, application string) (*Output, error) {
+	source, err := s.source(folder)
 	if err != nil {
 		return nil, err
 	}

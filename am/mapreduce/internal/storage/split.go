@@ -107,7 +107,7 @@ func (s *Systems) splitByLines(ctx context.Context, splits []Split, file File, h
 
 // locate names the hosts that hold most of each split of one file.
 func (s *Systems) locate(ctx context.Context, file Location, splits []Split, named map[string][]string) error {
-	source, err := s.source(ctx, file)
+	source, err := s.source(file)
 	if err != nil {
 		return err
 	}

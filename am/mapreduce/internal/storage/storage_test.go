@@ -107,7 +107,7 @@ func TestOutputAppearsWholeWhereverItsPublishingIsCutShort(t *testing.T) {
 	for steps, cutShort := 0, true; cutShort; steps++ {
 		dir, left := t.TempDir(), steps
 		systems := &Systems{opened: map[Location]dfs.Source{{Scheme: "file"}: crashing{left: &left}}}
-		output, err := systems.Output(ctx, local(dir, "out"), "app")
+		output, err := systems.Output(local(dir, "out"), "app")
 		require.NoError(t, errors.Join(err, output.Prepare(ctx)))
 		for try, name := range map[string]string{"a": "part-0", "b": "part-1", "spare": "part-0"} {
 			require.NoError(t, output.Begin(ctx, try))
@@ -152,7 +152,7 @@ func TestADownloadGoesOnWhereItBrokeOffUnlessTheObjectHasChanged(t *testing.T) {
 	}))
 	defer server.Close()
 	systems := &Systems{Variable: func(name string) string { return map[string]string{"AWS_ENDPOINT_URL": server.URL}[name] }}
-	source, err := systems.source(t.Context(), Location{"s3", "bucket", "/"})
+	source, err := systems.source(Location{"s3", "bucket", "/"})
 	require.NoError(t, err)
 	got, err := readAll(t.Context(), source, "/steady")
 	require.NoError(t, err)

@@ -18,7 +18,7 @@ func TestInS3OnlyWholeOutputOutlastsTheCleaning(t *testing.T) {
 	ctx, variables := t.Context(), testpeer.S3(t).Variables("admin")
 	systems := &Systems{Variable: func(name string) string { return variables[name] }}
 	stage := func(name string) (*Output, uploads) {
-		output, err := systems.Output(ctx, Location{"s3", "store", name}, "app")
+		output, err := systems.Output(Location{"s3", "store", name}, "app")
 		require.NoError(t, errors.Join(err, output.Prepare(ctx)))
 		for try, part := range map[string]string{"a": "part-0", "b": "part-1", "spare": "part-0"} {
 			file, err := output.Create(ctx, try, part)

@@ -29,13 +29,16 @@ func (t *task) runReduce(ctx context.Context) error {
 	t.began = time.Now()
 	t.status.add("Reduce shuffle bytes", size)
 	t.status.enter("reducing", func() float32 { return job.CopiedShare + (1-job.CopiedShare)*share(file.read.Load(), size) })
+	return t.merger().Merge(runs, func(merged sorter.Records) error { return t.reduce(ctx, merged, size == 0) })
+}
 
-	input := t.status.counting("Reduce input records", t.countingGroups(t.decoded(t.merger().Merge(runs))))
+func (t *task) reduce(ctx context.Context, merged sorter.Records, empty bool) error {
+	input := t.status.counting("Reduce input records", t.countingGroups(t.decoded(merged)))
 	reduced := aggregate.Reduce(input)
 	if !t.phase.Program.Aggregate {
 		reduced = t.through(ctx, "reducer", t.phase.Program, input)
 	}
-	if size == 0 { // Hadoop runs a reducer that has no input, and drops what it writes.
+	if empty { // Hadoop runs a reducer that has no input, and drops what it writes.
 		if err := reduced(func(_, _ []byte) error { return nil }); err != nil {
 			return err
 		}

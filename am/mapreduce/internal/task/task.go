@@ -42,7 +42,7 @@ type task struct {
 // Run does what the container's variables say.
 func Run(ctx context.Context) (err error) {
 	t := &task{systems: job.Systems(), stderr: os.Stderr, status: newStatus(), began: time.Now()}
-	if err := t.open(ctx); err != nil {
+	if err := t.open(); err != nil {
 		return err
 	}
 	defer t.master.Close()
@@ -60,7 +60,7 @@ func Run(ctx context.Context) (err error) {
 	return t.finish(ctx)
 }
 
-func (t *task) open(ctx context.Context) (err error) {
+func (t *task) open() (err error) {
 	if t.spec, err = job.Decode[job.Spec](job.SpecVariable); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (t *task) open(ctx context.Context) (err error) {
 		return err
 	}
 	t.phase, t.order = t.spec.Phase(t.Task.Kind), t.spec.Order.Order()
-	if t.output, err = t.systems.Output(ctx, t.spec.Output, t.container.Attempt.App.String()); err != nil {
+	if t.output, err = t.systems.Output(t.spec.Output, t.container.Attempt.App.String()); err != nil {
 		return err
 	}
 	if t.variables, err = t.environment(); err != nil {
