@@ -150,7 +150,7 @@ func (c *testCluster) awaitMasterOf(id string) {
 func TestMapReduceAtSize(t *testing.T) {
 	testpeer.Long(t)
 	t.Run("a tenth", func(t *testing.T) { countAndSort(t, 100e6, false) })
-	t.Run("1 GB, with a node and the master killed", func(t *testing.T) { countAndSort(t, 1e9, true) })
+	t.Run("1 GB with a node and the master killed", func(t *testing.T) { countAndSort(t, 1e9, true) })
 }
 
 // gated is a command that notes each try in a file, waits for the gate unless its task is among the first, and copies its input.

@@ -169,6 +169,7 @@ func TestAKilledMapReduceJobLeavesNothing(t *testing.T) {
 		return err == nil && strings.HasPrefix(status.GetSummary(), "map 100% reduce") && strings.HasSuffix(status.GetSummary(), "dozing") &&
 			slices.ContainsFunc(status.GetCounters(), func(c *api.Counter) bool { return c.GetName() == "Map input records" && c.GetValue() == 2 })
 	})
+	assert.Contains(t, c.get("/proxy/"+id+"/", c.adminToken()).stdout, "Map input records")
 	c.must("application", "-kill", id)
 	c.awaitClosed(id)
 	assert.Empty(t, namesIn(t, c.path("results")))

@@ -148,7 +148,7 @@ func (p *Plan) locate(ctx context.Context, j Job, base storage.Location, subfold
 		for _, input := range storage.SplitList(list) {
 			var pattern storage.Location
 			if err == nil {
-				pattern, err = storage.Parse(input, base)
+				pattern, err = storage.Parse(input, base.Literal())
 			}
 			if err == nil {
 				files, err = p.systems.Find(ctx, files, pattern, subfolders)

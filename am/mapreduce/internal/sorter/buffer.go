@@ -22,6 +22,7 @@ const (
 	windowBytes = 7
 	// smallSort is the size below which insertion beats a pass of the radix sort.
 	smallSort = 40
+	warmBatch = 64
 )
 
 // buffer holds records in one mapping, outside the heap so that its size is all that it ever takes.
@@ -30,6 +31,7 @@ type buffer struct {
 	memory      []byte
 	slots       []entry // The same memory.
 	used, count int
+	touched     byte // It keeps the loads of warm from being optimized away.
 }
 
 func newBuffer(size int) (*buffer, error) {
@@ -63,6 +65,15 @@ func (b *buffer) record(e entry) (key, value []byte) {
 	data := b.memory[e.offset:]
 	keyBytes, valueBytes, header := readHeader(data)
 	return data[header : header+keyBytes], data[header+keyBytes : header+keyBytes+valueBytes]
+}
+
+// warm brings the next records into the cache. In sorted order each is a miss, and here the misses overlap.
+func (b *buffer) warm(entries []entry) {
+	var touched byte
+	for _, e := range entries[:min(len(entries), warmBatch)] {
+		touched += b.memory[e.offset] + b.memory[e.offset+uint32(entryBytes)] // The entries lie beyond the last record.
+	}
+	b.touched = touched
 }
 
 func (b *buffer) key(e entry) []byte {
@@ -124,6 +135,9 @@ func (b *buffer) sort(entries, scratch []entry, depth int) {
 		}
 		depth += windowBytes
 		for i, e := range entries {
+			if i%warmBatch == 0 {
+				b.warm(entries[i:])
+			}
 			entries[i].prefix = prefixOf(b.key(e)[depth:])
 		}
 	}

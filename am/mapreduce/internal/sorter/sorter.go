@@ -59,7 +59,10 @@ func (s *Sorter) Add(partition int, key, value []byte) error {
 func (s *Sorter) drain(take func(partition int, sorted Records) error) error {
 	return s.buffer.drain(s.partitions, func(partition int, entries []entry) error {
 		return take(partition, func(emit Emit) error {
-			for _, e := range entries {
+			for i, e := range entries {
+				if i%warmBatch == 0 {
+					s.buffer.warm(entries[i:])
+				}
 				if err := emit(s.buffer.record(e)); err != nil {
 					return err
 				}

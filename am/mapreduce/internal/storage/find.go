@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -81,12 +82,18 @@ func (s *Systems) Find(ctx context.Context, files []File, pattern Location, subf
 	case f.hidden:
 		return nil, fmt.Errorf("the input %.500s is hidden, because its name starts with _ or a dot; rename it", pattern)
 	case strings.ContainsAny(pattern.Path, globMarks+"{"):
-		return nil, fmt.Errorf("the input %.500s matches no file; write \\ before a *, ?, [ or { that is part of a name", pattern)
+		return nil, fmt.Errorf("the input %.500s matches no file; write \\ before a *, ?, [, { or comma that is part of a name", pattern)
 	}
 	return nil, fmt.Errorf("the input %.500s does not exist", pattern)
 }
 
 const globMarks = `*?[\`
+
+// Literal returns the pattern that matches this location alone.
+func (l Location) Literal() Location {
+	l.Path = regexp.MustCompile(`[*?[\\{},]`).ReplaceAllString(l.Path, `\$0`)
+	return l
+}
 
 func expandBraces(done []string, pattern string) (_ []string, err error) {
 	depth, open := 0, 0

@@ -39,6 +39,18 @@ func TestParse(t *testing.T) {
 	require.NotContains(t, err.Error(), "secret@")
 }
 
+func TestTheWorkingFoldersNameIsNoPattern(t *testing.T) {
+	dir := local(t.TempDir(), `[a]{b,c}*\`)
+	require.NoError(t, os.Mkdir(dir.Path, 0o700))
+	require.NoError(t, os.WriteFile(dir.Join("in,1").Path, nil, 0o600))
+	pattern, err := Parse(SplitList(`i?\,1,other`)[0], dir.Literal())
+	require.NoError(t, err)
+	files, err := new(Systems).Find(t.Context(), nil, pattern, RefuseSubfolders)
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	require.Equal(t, dir.Join("in,1"), files[0].Location)
+}
+
 func TestSplitsTogetherHoldEachLineOnce(t *testing.T) {
 	file, systems := local(t.TempDir(), "input"), &Systems{}
 	rapid.Check(t, func(r *rapid.T) {
