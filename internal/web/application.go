@@ -163,7 +163,7 @@ func (p *applicationPage) Progress() string {
 
 // Diagnostics is empty if the explanation has quoted them whole.
 func (p *applicationPage) Diagnostics() string {
-	if all := p.App.GetDiagnostics(); !strings.Contains(p.Why.Lead, all) {
+	if all := p.App.GetDiagnostics(); !strings.Contains(p.Why.Lead, strings.Join(strings.Fields(all), " ")) {
 		return all
 	}
 	return ""
@@ -181,8 +181,11 @@ type cost struct {
 }
 
 func newCost(m measure, grantedMs, usedMs, preemptedMs, whole float64, unit timeUnit) cost {
-	c := cost{Label: m.Label(), Granted: unit.words(m, grantedMs), Used: unit.words(m, usedMs), Percent: percent(usedMs, grantedMs),
+	c := cost{Label: m.Label(), Granted: unit.words(m, grantedMs),
 		Bar: append(stretch("faint", 0, grantedMs, whole), stretch("used", 0, usedMs, whole)...)}
+	if usedMs > 0 {
+		c.Used, c.Percent = unit.words(m, usedMs), percent(usedMs, grantedMs)
+	}
 	if preemptedMs > 0 {
 		c.Preempted = unit.words(m, preemptedMs)
 	}

@@ -77,7 +77,9 @@ func newAuditEntry(logged *api.AuditEntry) auditEntry {
 		Who: cmp.Or(event.GetActor().GetName(), "the "+strings.ToLower(word(event.GetActor().GetKind())))}
 	switch body := cluster.BodyOf(event).(type) {
 	case *api.ConfigChanged:
-		entry.What, entry.Diff = "Configuration changed", diff(body.GetChanges())
+		if entry.What, entry.Diff = "Configuration changed", diff(body.GetChanges()); entry.Diff == nil {
+			entry.What = "Configuration recorded"
+		}
 	case *api.ApplicationFinished:
 		entry.What, entry.Details = "Application "+strings.ToLower(word(body.GetState())), body.GetApplicationId()+" "+brief(body.GetDiagnostics())
 	default:

@@ -57,7 +57,7 @@ func nodeClass(report *api.NodeReport, m measure) string {
 func (p *nodesPage) drawMap(reports []*api.NodeReport) (drawn nodeMap) {
 	racks := map[string][]*api.NodeReport{}
 	for _, report := range reports {
-		rack := report.GetNode().GetSpec().GetRack()
+		rack := rackOf(report.GetNode().GetSpec())
 		racks[rack] = append(racks[rack], report)
 	}
 	if len(racks) > maxRacks {

@@ -37,6 +37,11 @@ func newNodeRow(report *api.NodeReport, named []string) nodeRow {
 	return row
 }
 
+func rackOf(spec *api.NodeSpec) string { return cmp.Or(spec.GetRack(), "/default-rack") }
+
+// Rack is never empty.
+func (r nodeRow) Rack() string { return rackOf(r.GetNode().GetSpec()) }
+
 // nodeFilters offer the states that some node is in, and the one that the address names.
 func nodeFilters(counts *api.NodeCounts, named string) []option[[]api.NodeState] {
 	options := []option[[]api.NodeState]{{"", "All", nil}}
@@ -49,7 +54,7 @@ func nodeFilters(counts *api.NodeCounts, named string) []option[[]api.NodeState]
 		{api.NodeState_NODE_STATE_DECOMMISSIONED, counts.GetDecommissioned()}, {api.NodeState_NODE_STATE_SHUTDOWN, counts.GetShutdown()},
 	} {
 		if name := word(s.state); s.nodes > 0 || strings.EqualFold(name, named) {
-			options = append(options, option[[]api.NodeState]{strings.ToLower(name), name + " " + number(s.nodes), []api.NodeState{s.state}})
+			options = append(options, option[[]api.NodeState]{strings.ToLower(name), name + ": " + number(s.nodes), []api.NodeState{s.state}})
 		}
 	}
 	return options
@@ -92,8 +97,8 @@ func (p *nodesPage) filter(reports []*api.NodeReport) (kept []*api.NodeReport) {
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), sought) }
 	for _, report := range reports {
 		spec := report.GetNode().GetSpec()
-		if (sought == "" || has(spec.GetId()) || has(spec.GetRack()) || has(spec.GetLabel())) &&
-			(rack == "" || rack == spec.GetRack()) && spec.GetId() >= first && (last == "" || spec.GetId() <= last) {
+		if (sought == "" || has(spec.GetId()) || has(rackOf(spec)) || has(spec.GetLabel())) &&
+			(rack == "" || rack == rackOf(spec)) && spec.GetId() >= first && (last == "" || spec.GetId() <= last) {
 			kept = append(kept, report)
 		}
 	}

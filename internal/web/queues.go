@@ -26,10 +26,12 @@ type queuesPage struct {
 	Top   *api.QueueReport
 	Above []string
 	Rows  []queueRow
-	Pager pager
-	Chart *chart
-	Waits *api.ListWaitsResponse
-	Users []*api.QueueUser
+	// Enlarged is the result of enlargedLength.
+	Enlarged int64
+	Pager    pager
+	Chart    *chart
+	Waits    *api.ListWaitsResponse
+	Users    []*api.QueueUser
 }
 
 type queueRow struct {
@@ -67,7 +69,8 @@ func showQueues(v *visit) error {
 	if err != nil {
 		return err
 	}
-	p.Rows, p.Pager, p.Users = queueRows(p.Top, shown, p.Measure), pager, largestUsers(p.Top, p.Measure)
+	p.Enlarged = enlargedLength(queues, p.Measure)
+	p.Rows, p.Pager, p.Users = queueRows(p.Top, shown, p.Measure, p.Enlarged), pager, largestUsers(p.Top, p.Measure)
 	if p.Chart, err = v.chart(queues, p.Measure, control.FromMs, control.UntilMs, v.moment); err != nil {
 		return err
 	}
@@ -77,10 +80,27 @@ func showQueues(v *visit) error {
 	return v.show("queues", p)
 }
 
-// queueRows draws every bar to the scale of the top queue.
-func queueRows(top *api.QueueReport, queues []*api.QueueReport, m measure) (rows []queueRow) {
-	whole := max(m.of(top.GetMaximum()), m.of(top.GetLoad().GetAllocated()))
+func fullLength(queue *api.QueueReport, m measure) int64 {
+	return max(m.of(queue.GetMaximum()), m.of(queue.GetLoad().GetAllocated()))
+}
+
+// enlargedLength is what the bars below the first queue stand for, if they would be too short to read at its scale. Otherwise it is 0.
+func enlargedLength(queues []*api.QueueReport, m measure) (length int64) {
+	for _, q := range queues[1:] {
+		length = max(length, m.of(q.GetGuaranteed()), m.of(q.GetLoad().GetAllocated())+m.of(q.GetLoad().GetPending()))
+	}
+	if 3*length > fullLength(queues[0], m) {
+		return 0
+	}
+	return length
+}
+
+func queueRows(top *api.QueueReport, queues []*api.QueueReport, m measure, enlarged int64) (rows []queueRow) {
 	for _, q := range queues {
+		whole := fullLength(top, m)
+		if q != top {
+			whole = cmp.Or(enlarged, whole)
+		}
 		row := queueRow{QueueReport: q, Depth: strings.Count(q.GetPath(), ".") - strings.Count(top.GetPath(), "."),
 			Guarantee: m.of(q.GetGuaranteed()), Used: m.of(q.GetLoad().GetAllocated()), Pending: m.of(q.GetLoad().GetPending()), Limit: m.of(q.GetMaximum())}
 		row.Borrowed = max(0, row.Used-row.Guarantee)

@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"html/template"
 	"net/http"
+	"strings"
 	"sync"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cli/render"
@@ -24,6 +27,9 @@ var templates = sync.OnceValue(func() *template.Template {
 	}).ParseFS(files, "templates/*.html"))
 })
 
+// compressFromBytes spares a slow link the large pages, which are sent again every few seconds.
+const compressFromBytes = 16 << 10
+
 // render sends nothing unless the whole page can be made.
 func (v *visit) render(status int, name string, page any) error {
 	var out bytes.Buffer
@@ -31,8 +37,17 @@ func (v *visit) render(status int, name string, page any) error {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.Header().Set("Vary", "Accept-Encoding")
+	if out.Len() < compressFromBytes || !strings.Contains(v.r.Header.Get("Accept-Encoding"), "gzip") {
+		v.w.WriteHeader(status)
+		_, _ = out.WriteTo(v.w) // The viewer may have gone.
+		return nil
+	}
+	v.w.Header().Set("Content-Encoding", "gzip")
 	v.w.WriteHeader(status)
-	_, _ = out.WriteTo(v.w) // The viewer may have gone.
+	packed, _ := gzip.NewWriterLevel(v.w, gzip.StatelessCompression) // The level is valid.
+	_, _ = packed.Write(out.Bytes())
+	_ = packed.Close()
 	return nil
 }
 

@@ -98,22 +98,21 @@ func (w *waterfall) add(span *api.Span, depth int) {
 const containerAttribute = "clew.container.id"
 
 // mostTelling keeps failures first, then the critical path, then the longest, and returns them in the order of time.
-func (w *waterfall) mostTelling(siblings []*api.Span) (kept []*api.Span) {
+func (w *waterfall) mostTelling(siblings []*api.Span) []*api.Span {
 	rank := func(span *api.Span) int {
 		return slices.Index([]bool{span.GetError() != "", span.GetCritical(), true}, true)
 	}
-	seen := map[string]int{}
+	seen, kept := map[string]int{}, map[*api.Span]bool{}
 	for _, span := range slices.SortedStableFunc(slices.Values(siblings), func(a, b *api.Span) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(w.lengthMs(b), w.lengthMs(a)))
 	}) {
 		if seen[spanKind(span)]++; seen[spanKind(span)] <= maxSiblings {
-			kept = append(kept, span)
+			kept[span] = true
 		} else {
 			w.Omitted++
 		}
 	}
-	slices.SortStableFunc(kept, func(a, b *api.Span) int {
-		return cmp.Or(cmp.Compare(a.GetStartedMs(), b.GetStartedMs()), cmp.Compare(len(a.GetDetail()), len(b.GetDetail())), cmp.Compare(a.GetDetail(), b.GetDetail()))
-	})
-	return kept
+	ordered := slices.DeleteFunc(slices.Clone(siblings), func(span *api.Span) bool { return !kept[span] })
+	slices.SortStableFunc(ordered, func(a, b *api.Span) int { return cmp.Compare(a.GetStartedMs(), b.GetStartedMs()) })
+	return ordered
 }

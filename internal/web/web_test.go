@@ -60,7 +60,7 @@ func TestWords(t *testing.T) {
 func TestAQueuesBarTellsItsOwnFromWhatItBorrows(t *testing.T) {
 	mb := func(amount int64) *api.Resource { return &api.Resource{MemoryMb: amount} }
 	queue := &api.QueueReport{Path: "root.a", Guaranteed: mb(20), Maximum: mb(80), Load: &api.Load{Allocated: mb(50), Pending: mb(900)}}
-	row := queueRows(&api.QueueReport{Path: "root", Maximum: mb(100)}, []*api.QueueReport{queue}, memoryMeasure)[0]
+	row := queueRows(&api.QueueReport{Path: "root", Maximum: mb(100)}, []*api.QueueReport{queue}, memoryMeasure, 0)[0]
 	require.Equal(t, int64(30), row.Borrowed)
 	require.Subset(t, row.Bar, []segment{{"used", "0.00%", "20.00%"}, {"borrowed", "20.00%", "30.00%"}, {"pending", "50.00%", "50.00%"}})
 }
@@ -70,7 +70,7 @@ func TestEveryNodeIsOnTheMapOnceAndEachBlockLeadsToItsOwn(t *testing.T) {
 		var nodes []*api.NodeReport
 		for i := range 10_000 {
 			nodes = append(nodes, &api.NodeReport{Node: &api.Node{State: api.NodeState_NODE_STATE_RUNNING,
-				Spec: &api.NodeSpec{Id: fmt.Sprintf("n%05d:1", i), Rack: fmt.Sprint("/r", i%racks)}}})
+				Spec: &api.NodeSpec{Id: fmt.Sprintf("n%05d:1", i), Rack: strings.TrimPrefix(fmt.Sprint("/r", i%racks), "/r0")}}})
 		}
 		nodes[7777].Node.State = api.NodeState_NODE_STATE_LOST
 		blocks, dots, broken := (&nodesPage{visit: visitOf(nodesPath)}).drawMap(nodes).Blocks, 0, 0

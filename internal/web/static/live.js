@@ -105,12 +105,12 @@ addEventListener("input", ({ target: slider }) => {
   sliding = true;
   clearTimeout(refreshTimer);
   newestRefresh++;
-  byId("shown").textContent = atEnd(slider) ? "Now" : localTime(new Date(Number(slider.value)));
+  byId("shown").textContent = atEnd(slider) ? "Now" : localTime(new Date(Number(slider.value)), "zoned");
   slider.setAttribute("aria-valuetext", byId("shown").textContent);
 });
 
-addEventListener("change", ({ target: slider }) => {
-  if (slider.id !== "moment") return;
+function endSlide({ target: slider }) {
+  if (slider.id !== "moment" || !sliding) return;
   clearTimeout(slideTimer);
   slideTimer = setTimeout(() => { // An arrow key that is held down makes one request.
     const address = new URL(location);
@@ -121,7 +121,10 @@ addEventListener("change", ({ target: slider }) => {
     shownSearch = location.search;
     refresh(true);
   }, 150);
-});
+}
+
+addEventListener("change", endSlide);
+addEventListener("pointerup", endSlide); // A drag that ends where it began is no change.
 
 addEventListener("popstate", () => {
   if (location.search !== shownSearch) refresh(true);

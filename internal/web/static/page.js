@@ -24,6 +24,7 @@ const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const timeFormats = Object.fromEntries(Object.entries({
   full: { ...clock, second: "2-digit", month: "short", day: "numeric" },
   year: { ...clock, second: "2-digit", month: "short", day: "numeric", year: "numeric" },
+  zoned: { ...clock, second: "2-digit", month: "short", day: "numeric", timeZoneName: "short" },
   second: { ...clock, second: "2-digit" },
   minute: clock,
   day: { ...clock, month: "short", day: "numeric" },
