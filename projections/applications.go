@@ -43,7 +43,7 @@ func liveReport(state *cluster.State, app *cluster.App, nowMs int64) *api.Applic
 	for _, demand := range app.Demands {
 		if record := demand.Record; record.GetCount() > 0 && len(demands) < maxReportedDemands {
 			demands = append(demands, proto.CloneOf(&api.Demand{
-				Key: record.GetKey(), Resource: record.GetResource(), Count: record.GetCount(), Label: record.GetLabel(), Strict: record.GetStrict(),
+				Key: record.GetKey(), Resource: record.GetResource(), Count: record.GetCount(), Label: record.GetLabel(), Strict: record.GetStrict(), Gang: record.GetGang(),
 			}))
 		}
 	}

@@ -2,12 +2,15 @@ package rm
 
 import (
 	"bytes"
+	"context"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
@@ -152,4 +155,24 @@ func TestASignalIsAuditedAndAnEndedContainerKeepsItsRecordAndItsLogs(t *testing.
 	require.True(t, mustCall(s, owner.FailAttempt, &api.FailAttemptRequest{AttemptId: s.attempt()}).GetAlreadyEnded())
 	requireKind(t, api.ErrorKind_ERROR_KIND_CONFLICT, s.refusal(appOwner, apiconnect.OperatorServiceSignalContainerProcedure, signal), appOwner)
 	requireKind(t, api.ErrorKind_ERROR_KIND_DENIED, s.refusal(anotherUser, apiconnect.OperatorServiceSignalContainerProcedure, signal), anotherUser)
+}
+
+func TestQueriesThatShareAnAnswerStillSeeWhatWasAcknowledged(t *testing.T) {
+	s := newScene(t)
+	ctx, stop := context.WithCancel(t.Context())
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
+	defer stop()
+	admin := s.operator(tokenAdmin)
+	for range 4 {
+		pollers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = admin.GetCluster(ctx, connect.NewRequest(&api.GetClusterRequest{}))
+			}
+		})
+	}
+	for mb := int64(4096); mb < 4096+30; mb++ {
+		mustCall(s, admin.UpdateNodeResources, &api.UpdateNodeResourcesRequest{Resources: map[string]*api.Resource{s.node.GetId(): {MemoryMb: mb, Vcores: 4}}})
+		require.Equal(t, mb, mustCall(s, admin.GetCluster, &api.GetClusterRequest{}).GetCapacity().GetMemoryMb())
+	}
 }

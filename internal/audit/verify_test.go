@@ -105,6 +105,10 @@ func TestARehashedLogWithABrokenInvariantFails(t *testing.T) {
 		{"container_granted", edit(func(e *api.Event) { e.GetContainerGranted().Resource.MemoryMb = 1 << 20 }), "over-grants node"},
 		{"container_granted", edit(func(e *api.Event) { e.GetContainerGranted().Resource.Vcores = 17 }), "vcores of its 16"},
 		{"container_granted", edit(func(e *api.Event) { e.GetContainerGranted().Resource.Named = map[string]int64{"gpu": 99} }), "99 gpu of its"},
+		{"container_granted", func(e *api.Event) []*api.Event {
+			shrunk := &api.NodeResourcesUpdated{NodeId: e.GetContainerGranted().GetNodeId(), Resource: &api.Resource{MemoryMb: 1, Vcores: 16}}
+			return []*api.Event{{TimeMs: e.GetTimeMs(), Body: &api.Event_NodeResourcesUpdated{NodeResourcesUpdated: shrunk}}, e}
+		}, "MB of its 1"},
 		{"container_granted", twice, "is granted twice"},
 		{"container_localizing", twice, "is launched twice"},
 		{"container_running", twice, "is launched twice"},

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"time"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/cluster"
@@ -15,18 +16,11 @@ const waitsPerRefresh = 500
 // be had, as while the log is stalled, the board stays as it is, which is still committed state.
 func (t *Term) FreshBoard(ctx context.Context) { t.ask(ctx, &boardRequest{}) }
 
-// Survey is FreshBoard, and also returns the queues in full, or nil if the board stays as it is. Callers share it.
-func (t *Term) Survey(ctx context.Context) *scheduler.Survey {
-	if request := (&boardRequest{wantsSurvey: true}); t.ask(ctx, request) {
-		return request.survey
-	}
-	return nil
-}
-
 // boardRequest is a query's wish that the loop should post again.
 type boardRequest struct {
 	wantsSurvey bool
 	survey      *scheduler.Survey
+	took        time.Duration
 	posted      chan error
 }
 
@@ -66,7 +60,9 @@ func (t *Term) answerWithBoard(request *boardRequest) {
 	}
 	t.refreshBoard()
 	if request.wantsSurvey && t.survey == nil {
+		began := time.Now()
 		t.survey = t.core.Survey()
+		request.took = time.Since(began)
 	}
 	request.survey = t.survey
 	t.park(parked{reply: request.posted})

@@ -37,6 +37,7 @@ type Term struct {
 	silence   atomic.Pointer[core.Silence]
 	firstSlot eventlog.Slot
 	beganMs   int64
+	surveys   surveys
 
 	candidate *Candidate
 	core      *core.Core
