@@ -91,6 +91,7 @@ func (r *reader) begin() (err error) {
 	if err := withoutNodeLists(r.load.start); err != nil {
 		return err
 	}
+	r.load.start.Cluster.NodeLabels, r.load.start.Cluster.NodeResources = nil, nil // See arrive.
 	r.load.startMs = r.nowMs
 	for _, id := range slices.Sorted(maps.Keys(r.state.Nodes)) {
 		if node := r.state.Nodes[id]; node.Present() {
@@ -135,8 +136,11 @@ func (r *reader) plan(event *api.Event, config *api.Config) {
 func (r *reader) clusterEvent(event *api.Event) bool {
 	switch body := event.GetBody().(type) {
 	case *api.Event_NodeRegistered:
-		r.census.arrive(body.NodeRegistered.GetSpec())
-		r.plan(event, nil)
+		r.arrive(r.state.Nodes[cluster.NodeID(body.NodeRegistered.GetSpec().GetId())])
+	case *api.Event_NodeResourcesUpdated:
+		r.arrive(r.state.Nodes[cluster.NodeID(body.NodeResourcesUpdated.GetNodeId())])
+	case *api.Event_NodeLabelsReplaced:
+		r.relabel(body.NodeLabelsReplaced.GetLabels())
 	case *api.Event_NodeLeft:
 		delete(r.census.present, body.NodeLeft.GetNodeId())
 		r.plan(event, nil)
@@ -201,7 +205,7 @@ func (r *reader) applicationEvent(event *api.Event, placeCount int32) {
 	case *api.Event_MasterUnregistered:
 		ofAttempt(body.MasterUnregistered.GetAttemptId()).unregister()
 	case *api.Event_AttemptEnded:
-		if w := ofAttempt(body.AttemptEnded.GetAttemptId()); event.GetCause() == api.Cause_CAUSE_TIMEOUT && !w.app.Finished() {
+		if w := ofAttempt(body.AttemptEnded.GetAttemptId()); givenUp(event) && !w.app.Finished() {
 			w.loseMaster(true)
 		}
 

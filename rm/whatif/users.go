@@ -29,6 +29,8 @@ func (r *replay) enact(e entry) {
 		// A refresh is refused if it drops a queue that is still busy here. An operator would then restart.
 		if r.config == nil && errOf(r.core.RefreshConfig(operator, e.config)) != nil {
 			r.lead(r.state(), e.config)
+		} else if r.config != nil {
+			r.addLabels(e.config)
 		}
 	case *api.Event_ApplicationIdIssued:
 		r.check(errOf(r.core.NewApplication(core.User{Name: body.ApplicationIdIssued.GetUser()})))

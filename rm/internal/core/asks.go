@@ -28,8 +28,12 @@ func (c *Core) checkAsks(app *cluster.App, request *api.AllocateRequest) ([]*api
 	if len(request.GetAsks()) == 0 {
 		return nil, nil
 	}
-	if len(request.GetAsks()) > maxAsksPerCall {
-		return nil, invalid("the call has %d asks, and the limit is %d; send them in parts", len(request.GetAsks()), maxAsksPerCall)
+	limit := maxAsksPerCall
+	if request.GetLockstep() { // Hadoop's masters cannot split a call.
+		limit = maxPlaces
+	}
+	if len(request.GetAsks()) > limit {
+		return nil, invalid("the call has %d asks, and the limit is %d; send them in parts", len(request.GetAsks()), limit)
 	}
 	// A later ask replaces an earlier one of the same call. A place takes the label of its total.
 	keys := make([]askKey, len(request.GetAsks()))
