@@ -59,11 +59,11 @@ func TestMapReduceRunsAScriptWithItsFiles(t *testing.T) {
 	require.NoError(t, exec.Command("tar", "-C", c.path("packed"), "-czf", c.path("numbers.tgz"), "one").Run())
 	// Neither script is executable, and the first has no #! line.
 	mapper := c.write("scripts/map.sh", `touch "$TMPDIR/scratch"; echo reporter:counter:Mine,maps,1 >&2; echo "reporter:status:at work" >&2; env | grep CLEW_MAPREDUCE
-tr ' ' '\n' | grep -vxf lists/stop | sed "s/.*/$PREFIX&\t$(cat n/one)/"`)
+tr ' ' '\n' | grep -vxf lists/stop | sed "s/.*/$PREFIX$DOT&\t$(cat n/one)/"`)
 	c.write("sum.awk", "#!/usr/bin/env -S awk -f\n{ n[$1] += $2 } END { for (w in n) print w \"\\t\" n[w] }\n")
 	c.write("job.xml", hadoopXML("mapred.job.name", "count for ${whom}", "whom", "me", "mapreduce.map.java.opts", "-Xmx1g"))
 
-	result := c.clew("mapreduce", "-input", "in", "-output", "results/counts", "-conf", "job.xml", "-cmdenv", "PREFIX=w.",
+	result := c.clew("mapreduce", "-input", "in", "-output", "results/counts", "-conf", "job.xml", "-cmdenv", "PREFIX=w", "-D", "mapreduce.map.env=DOT=.,PATH=$PATH:/more",
 		"-file", mapper, "-files", "lists,sum.awk#sum", "-archives", "numbers.tgz#n", "-mapper", mapper, "-combiner", "sum",
 		"-reducer", `sh -c './sum | sort; echo side >${mapreduce_task_output_dir#file:}/side-$mapreduce_task_partition'`)
 	require.Zero(t, result.status, result.stderr)
@@ -86,12 +86,14 @@ func TestMapReduceRefusesWhatItCannotDoBeforeItNeedsACluster(t *testing.T) {
 	s.write("taken/part-00000", "precious\n")
 	s.write("nested/deeper/a", "a\n")
 	s.write("packed/a.snappy", "a\n")
+	s.write("in/empty.gz", "")
 	for args, words := range map[string]string{
 		"-input missing -output out":                                   "missing does not exist",
 		"-input in/*.log -output out":                                  "matches no file",
 		"-input in -output taken":                                      "taken already exists",
 		"-input nested -output out":                                    "input.dir.recursive=true",
 		"-input packed -output out":                                    "compress it as .gz",
+		"-input in -output out":                                        "empty.gz is named as if it were compressed",
 		"-input gs://bucket/a -output out":                             "cannot reach gs://",
 		"-input s3://bucket/a -output out":                             "AWS_ACCESS_KEY_ID",
 		"-input in":                                                    "give -input and -output",
@@ -132,6 +134,7 @@ func TestAFailedMapReduceJobNamesTheCauseAndLeavesNothing(t *testing.T) {
 		{[]string{"-input", "cut.gz", "-mapper", "cat"}, []string{"cut.gz: it ends too soon"}},
 		{[]string{"-mapper", "cat", "-reducer", "aggregate"}, []string{"start it with LongValueSum:"}},
 		{[]string{"-D", "mapreduce.map.memory.mb=64", "-mapper", "head -c 9000000 /dev/zero"}, []string{"the limit is 8 MiB", "raise mapreduce.map.memory.mb"}},
+		{[]string{"-D", "mapreduce.map.memory.mb=64", "-mapper", `awk 'BEGIN { while (++i < 3e6) a[i] = i "" i; system("sleep 60") }'`}, []string{"exceeding its memory", "raise mapreduce.map.memory.mb"}},
 		{[]string{"-D", "mapreduce.map.memory.mb=99999"}, []string{"above the maximum allocation", "lower mapreduce.map.memory.mb"}},
 		{[]string{"-mapper", "cat", "-reducer", "mkdir " + c.path("results", "out")}, []string{"already exists"}},
 	} {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -69,6 +71,10 @@ func newMapReduceCommand() *cobra.Command {
 		case m.local && (m.options.background || connection.managers != "" || connection.tokenFile != ""):
 			return errors.New("--local starts a cluster of its own and stops it again, so it goes with neither -background, --rm nor --token-file")
 		}
+		// With this, a reader of the progress that has left does not end the process.
+		pipes := make(chan os.Signal, 1)
+		signal.Notify(pipes, syscall.SIGPIPE)
+		defer signal.Stop(pipes)
 		interrupted, stop := untilSignal(command.Context(), m.local)
 		defer stop()
 		m.console = watch.NewConsole(command.OutOrStdout(), command.ErrOrStderr())

@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"bytes"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -80,6 +82,46 @@ func TestSplitsTogetherHoldEachLineOnce(t *testing.T) {
 		}
 		require.Equal(r, want, got)
 	})
+}
+
+func TestCompressedInputIsReadWholeOrNotAtAll(t *testing.T) {
+	twoStreams, err := hex.DecodeString("425a68393141592653597813c082000001c10000100201a000219a68334d0cbc5dc914e14241e04f02" +
+		"08425a6839314159265359cddc8d9a0000008180000084802000219819846177245385090cddc8d9a0")
+	require.NoError(t, err)
+	packed := map[string][]byte{".bz2": twoStreams}
+	for _, ending := range []string{".gz", ".deflate", ".zst"} {
+		var content bytes.Buffer
+		writer, err := Compress(&content, ending)
+		require.NoError(t, err)
+		_, err = io.WriteString(writer, "one\ntwo")
+		require.NoError(t, errors.Join(err, writer.Close()))
+		packed[ending] = content.Bytes()
+	}
+	read := func(file Location, content []byte) (lines []string, err error) {
+		require.NoError(t, os.WriteFile(file.Path, content, 0o600))
+		input, err := new(Systems).Open(t.Context(), Split{File: file, Length: int64(len(content))}, Lining{MaxLine: 10})
+		if err != nil {
+			return nil, err
+		}
+		defer input.Close()
+		for {
+			line, _, err := input.Next()
+			if err != nil {
+				return lines, err
+			}
+			lines = append(lines, string(line))
+		}
+	}
+	for ending, content := range packed {
+		file := local(t.TempDir(), "input"+ending)
+		lines, err := read(file, content)
+		require.ErrorIs(t, err, io.EOF)
+		require.Equal(t, []string{"one", "two"}, lines, ending)
+		for _, size := range []int{1, 12, len(content) - 1} {
+			_, err = read(file, content[:size])
+			require.ErrorContains(t, err, "reading the input", "%s cut to %d bytes", ending, size)
+		}
+	}
 }
 
 func TestAnInputThatHasShrunkIsAnError(t *testing.T) {
