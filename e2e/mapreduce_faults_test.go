@@ -158,7 +158,7 @@ func (s *sandbox) gated(first int) string {
 	return fmt.Sprintf(`sh -c 'echo $mapreduce_task_partition >>%s; until [ $mapreduce_task_partition -lt %d -o -e %s ]; do sleep 0.05; done; cat'`, s.path("tries"), first, s.path("gate"))
 }
 
-func TestANewMasterRepeatsNoMapThatHasFinishedOrRuns(t *testing.T) {
+func TestANewMapReduceMasterRepeatsNoMapThatHasFinishedOrRuns(t *testing.T) {
 	c := up(t)
 	c.bash("seq 1000 1999 >in")
 	command, id := c.streaming("-input", "in", "-output", "out", "-Dmapreduce.job.maps=5", "-Dmapreduce.map.speculative=false", "-mapper", c.gated(3), "-reducer", "cat")
@@ -175,7 +175,7 @@ func TestANewMasterRepeatsNoMapThatHasFinishedOrRuns(t *testing.T) {
 	assert.Equal(t, 1000, printedCounter(result.stderr, "Map input records"))
 }
 
-func TestALostNodesMapOutputIsMadeAgainThoughReducersHoldAllTheRoom(t *testing.T) {
+func TestMapReduceRemakesALostNodesOutputThoughReducersHoldAllTheRoom(t *testing.T) {
 	testpeer.Long(t)
 	c := newSandbox(t).rm()
 	kills := c.nodesForJobs(2, 2)
@@ -200,7 +200,7 @@ func TestALostNodesMapOutputIsMadeAgainThoughReducersHoldAllTheRoom(t *testing.T
 	assert.Equal(t, 1000, printedCounter(result.stderr, "Map input records"))
 }
 
-func TestDamagedMapOutputAndFailedAndSlowTriesRunAgain(t *testing.T) {
+func TestMapReduceRepeatsDamagedFailedAndSlowMaps(t *testing.T) {
 	c := up(t)
 	c.bash("seq 1000 1999 >in")
 	c.write("map.sh", `case $mapreduce_task_attempt_id in

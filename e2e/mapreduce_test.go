@@ -178,7 +178,7 @@ func TestAKilledMapReduceJobLeavesNothing(t *testing.T) {
 	assert.Empty(t, namesIn(t, c.path("results")))
 }
 
-func TestMapsRunNearTheirInput(t *testing.T) {
+func TestMapReduceRunsMapsNearTheirInput(t *testing.T) {
 	c := newSandbox(t).rm()
 	c.startNode("--listen", "127.0.0.1:0")
 	c.startNode("--listen", "127.0.0.2:0")
@@ -215,7 +215,7 @@ func TestMapReduceReadsAndWritesHDFS(t *testing.T) {
 	assert.Equal(t, "out\n", hadoop("-ls", "-C"))
 }
 
-func TestLongLinesAndManySpillsStayInsideASmallContainer(t *testing.T) {
+func TestMapReduceSortsLongLinesInsideASmallContainer(t *testing.T) {
 	c := up(t)
 	// Each long line is just under the limit, which is an eighth of the container. The node would kill a task that outgrew it.
 	c.bash(`for c in e a d b c a; do head -c 16000000 /dev/zero | tr '\0' $c; echo; seq -w 200000; done >in`)
