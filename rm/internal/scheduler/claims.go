@@ -215,20 +215,21 @@ func (s *Scheduler) adoptClaims() {
 		n, a := s.nodes[victim.Node], s.beneficiary(victim.Record.GetPreemption())
 		at := slices.IndexFunc(n.claims, func(c *claim) bool { return c.ask == a && !a.shape.need.FitsIn(n.prospect().Add(a.shape.need)) })
 		var c *claim
-		switch {
-		case victim.Record.GetGang() != 0 && ofGang[gangOf(victim)] != nil:
-			c = ofGang[gangOf(victim)]
+		switch fellows, seen := ofGang[gangOf(victim)]; {
+		case seen && victim.Record.GetGang() != 0: // It shares their fate.
+			c = fellows
 		case at >= 0:
 			c = n.claims[at]
 		case a != nil && a.gang == nil && n.usable && n.partition == a.pool().partition && len(a.keeps().claims) < a.count:
 			c = &claim{ask: a, node: n, deadlock: s.breaksDeadlocks()}
 			s.openClaim(c)
 			claims = append(claims, c)
-		default:
+		}
+		if ofGang[gangOf(victim)] = c; c == nil {
 			s.preemption.spared = append(s.preemption.spared, victim)
 			continue
 		}
-		c.victims, ofGang[gangOf(victim)] = append(c.victims, victim), c
+		c.victims = append(c.victims, victim)
 		s.mark(victim, c)
 	}
 	for _, c := range claims {

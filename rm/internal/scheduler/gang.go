@@ -147,7 +147,12 @@ func (s *Scheduler) reviewGang(a *ask) {
 	}
 }
 
+// userIsOver reports whether the share among users stops a gang. It does not stop one that ends a deadlock: the
+// masters that are stopped for it ask again, and so lower its user's share.
 func (s *Scheduler) userIsOver(a *ask) bool {
+	if a.holds() && len(a.pool().partition.hold.doomed) > 0 {
+		return false
+	}
 	return a.tenant != nil && s.overLimit(a.tenant, &a.tenant.used)
 }
 

@@ -1,7 +1,9 @@
 package scheduler_test
 
 import (
+	"flag"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +26,15 @@ func gangsKeepTheRulesAndSettle(t *rapid.T, policy string) {
 	w.work()
 	w.requireRest()
 	w.windUp()
+}
+
+// fewerInLongRuns is for the properties whose cases each play minutes of a cluster's time.
+func fewerInLongRuns(t *testing.T) {
+	if os.Getenv("CLEW_LONG_TESTS") == "1" {
+		before := flag.Lookup("rapid.checks").Value.String()
+		require.NoError(t, flag.Set("rapid.checks", "1000"))
+		t.Cleanup(func() { require.NoError(t, flag.Set("rapid.checks", before)) })
+	}
 }
 
 // gangWorld has limits of every kind, and preempts only where masters deadlock. No queue is exempt from that.
@@ -82,6 +93,7 @@ func (w *world) neverRuns(j *job) bool {
 }
 
 func TestGangsThatCouldEachRunAloneAllFinish(t *testing.T) {
+	fewerInLongRuns(t)
 	forEachPolicy(t, allPolicies, gangsAllFinish)
 }
 
@@ -111,6 +123,7 @@ func gangsAllFinish(t *rapid.T, policy string) {
 }
 
 func TestStreamOfSmallJobsStarvesNoGang(t *testing.T) {
+	fewerInLongRuns(t)
 	forEachPolicy(t, allPolicies, streamStarvesNoGang)
 }
 

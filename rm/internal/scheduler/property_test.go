@@ -346,6 +346,8 @@ func TestSeedsThatFoundFaults(t *testing.T) {
 		"a claim on a member's node that has changed its label": {"fair", "183922", gangsKeepTheRulesAndSettle},
 		"a maximum that an unhealthy node's containers fill":    {"fair", "1935529", gangsKeepTheRulesAndSettle},
 		"a hold made and given up each second":                  {"capacity", "2189279", gangsKeepTheRulesAndSettle},
+		"stopped masters that lower the gang's user limit":      {"capacity", "3078922", gangsKeepTheRulesAndSettle},
+		"a new leader that spares a part of a gang":             {"fair", "3352756", gangsKeepTheRulesAndSettle},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			for name, value := range map[string]string{"rapid.seed": found.seed, "rapid.checks": "1"} {
