@@ -23,7 +23,7 @@ var spans = []option[int64]{
 	{"1h", "1 h", hourMs}, {"6h", "6 h", 6 * hourMs}, {"24h", "24 h", dayMs}, {"7d", "7 d", 7 * dayMs}, {"30d", "30 d", 30 * dayMs}, {"all", "All", 0},
 }
 
-var sliderStepsMs = []int64{100, 1000, 10_000, 60_000, 300_000, 1_800_000, 2 * hourMs, dayMs}
+var sliderStepsMs = []int64{100, 1000, 2000, 10_000, 60_000, 300_000, 1_800_000, 2 * hourMs, dayMs}
 
 // travel is the time control.
 type travel struct {
