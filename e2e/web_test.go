@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -29,8 +30,10 @@ func talksTwice(first, file string) []string {
 }
 
 func TestOnCallFindsAStuckApplicationKillsItAndGoesBackInTime(t *testing.T) {
-	s := newSandbox(t)
-	c, b := s.up("--conf", etlQueue(s, "50")), newBrowser(t)
+	s, b := newSandbox(t), newBrowser(t) // First, so that the application is stuck for most of the cluster's life.
+	c := s.up("--conf", etlQueue(s, "50"))
+	_, err := chromedp.Call(b.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kolkata"})
+	require.NoError(t, err)
 	b.open(c.signInLink())
 	b.sees("h1", "nothing waits")
 	require.Equal(t, c.url+"/cluster", b.value("location"), "neither the code nor the proof stays in the address")
@@ -45,7 +48,7 @@ func TestOnCallFindsAStuckApplicationKillsItAndGoesBackInTime(t *testing.T) {
 	b.look("cluster")
 
 	// KeyEvent would type the slash even if the page took the key for itself.
-	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
+	_, err = chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
 	require.NoError(t, err)
 	b.press("ROLLUP\r")
 	b.enter("#" + id + " a")
@@ -56,12 +59,12 @@ func TestOnCallFindsAStuckApplicationKillsItAndGoesBackInTime(t *testing.T) {
 	s.write("go", "")
 	b.sees(".log", "first line\nnaïve second line\n")
 	b.look("application")
-	stuckAt := time.Now()
 
 	b.enter("#kill")
 	b.press("it blocks ")
 	length := b.value("document.querySelector('#facts').innerText")
 	b.await(fmt.Sprintf("document.querySelector('#facts').innerText !== %q", length), "true") // An update has passed under the dialog.
+	stuckAt := time.Now()
 	b.press("the queue\r")
 	b.sees("#why", "it blocks the queue")
 	b.sees(".heading .pill", "Killed")
@@ -85,14 +88,20 @@ func TestOnCallFindsAStuckApplicationKillsItAndGoesBackInTime(t *testing.T) {
 	b.open(c.url + "/cluster?at=" + stuckAt.UTC().Format(time.RFC3339Nano))
 	b.sees("h1", "1 application waiting")
 	b.look("cluster-past")
+	b.enter("#travel button") // Its field has the moment in the viewer's zone, to the second.
+	b.await("new URL(location).searchParams.get('at')", stuckAt.UTC().Format("2006-01-02T15:04:05")+".000Z")
 	b.enter("#nav a[href*=scheduler]")
 	b.sees("[id='queue-root.etl']", "1 waiting")
 	b.sees("#shown", "As it was")
 	b.look("queues")
 	b.enter("#nav a[href*=nodes]")
 	b.await("document.querySelector('#list td:last-child')?.innerText", "2")
+	b.look("nodes")
 	b.enter("#now")
 	b.await("document.querySelector('#list td:last-child')?.innerText", "0")
+	b.enter(".cells a")
+	b.sees("#containers", "It holds none")
+	b.look("node")
 
 	etlQueue(s, "90")
 	c.must("rmadmin", "-refreshQueues")
@@ -120,7 +129,7 @@ func TestEmptyPagesSayWhatToDoAndAPageSaysWhenItIsStale(t *testing.T) {
 	c, b := up(t, "--nodes", "0"), newBrowser(t)
 	b.open(c.signInLink())
 	for page, advice := range map[string]string{
-		"": "clew nm --rm", "/apps": "clew run", "/scheduler": "capacity-scheduler.xml", "/nodes": "clew token --node", "/usage": "clew run", "/audit?actor=nobody": "clear the filters",
+		"": "Add a node with clew nm", "/apps": "clew run", "/scheduler": "capacity-scheduler.xml", "/nodes": "clew token --node", "/usage": "clew run", "/audit?actor=nobody": "clear the filters",
 	} {
 		b.open(c.url + "/cluster" + page)
 		b.sees("main", advice)
