@@ -58,7 +58,7 @@ func hadoopService(ctx context.Context, hadoop config.Hadoop) (string, error) {
 	for _, manager := range hadoop.Managers {
 		host, port, err := net.SplitHostPort(manager.Client.Address)
 		if err != nil {
-			return "", errors.New("Java needs the manager's address in its token; give --conf a folder whose yarn-site.xml sets " + manager.Client.Key) //nolint:staticcheck // A name.
+			return "", errors.New("a token for Java must name the manager's address; give --conf a folder whose yarn-site.xml sets " + manager.Client.Key)
 		}
 		if net.ParseIP(host).IsUnspecified() { // Java then dials its own machine.
 			host, _ = os.Hostname()

@@ -136,6 +136,9 @@ func (m manager) appReport(from *api.ApplicationReport) *yarnpb.AppReport {
 		Timeouts: []*yarnpb.AppTimeout{{Kind: &lifetime, Value: &yarnpb.AppTimeout_Value{Kind: &lifetime, Expiry: &expiry, RemainingSeconds: &remaining}}},
 		Attempt:  &yarnpb.AttemptID{App: appID(app.GetId()), Number: new(int32(len(app.GetAttempts())))},
 	}
+	if state, known := yarnpb.LogState_value["LOG_STATE_"+yarnview.Name(from.GetLogAggregation())]; known {
+		report.Logs = yarnpb.LogState(state).Enum()
+	}
 	report.Host, report.Port = masterAddress(attempt)
 	return report
 }

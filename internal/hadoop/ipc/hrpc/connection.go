@@ -60,7 +60,7 @@ func (s *Server) converse(ctx context.Context, socket net.Conn, memory *semaphor
 		}
 	}
 	if fatal, ok := errors.AsType[fault](err); ok {
-		s.Logger.Info("a Hadoop connection was refused", "from", c.caller.Remote, "why", text.Line(fatal.Message))
+		s.Logger.Debug("a Hadoop connection was refused", "from", c.caller.Remote, "why", text.Line(fatal.Message))
 		c.fail(c.latest, yarnpb.ReplyStatus_REPLY_STATUS_FATAL, fatal)
 	}
 	// Closing with input unread would reset the connection, and the client might lose the reason.
