@@ -127,10 +127,10 @@ func (c *connection) readCall(ctx context.Context) (func(), error) {
 		release()
 		return nil, badHeader("frame %d is not a call in protobuf", header.GetCallId())
 	}
-	method, err := c.find(named)
-	if err != nil {
+	method, refusal := c.find(named)
+	if refusal != nil {
 		release()
-		return func() { c.fail(header, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, err) }, nil
+		return func() { c.fail(header, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, *refusal) }, nil
 	}
 	request := method.newRequest()
 	if err := frame.Next(request); err != nil {
@@ -148,7 +148,7 @@ func (c *connection) readCall(ctx context.Context) (func(), error) {
 	}, nil
 }
 
-func (c *connection) find(named *yarnpb.MethodHeader) (Method, error) {
+func (c *connection) find(named *yarnpb.MethodHeader) (Method, *fault) {
 	protocol, served := c.Protocols[named.GetProtocol()]
 	method, known := protocol[named.GetMethod()]
 	if !known {
@@ -156,13 +156,13 @@ func (c *connection) find(named *yarnpb.MethodHeader) (Method, error) {
 	}
 	switch {
 	case !served:
-		return method, fault{yarnpb.ErrorCode_ERROR_CODE_NO_SUCH_PROTOCOL, &Exception{classNoSuchProtocol,
+		return method, &fault{yarnpb.ErrorCode_ERROR_CODE_NO_SUCH_PROTOCOL, &Exception{classNoSuchProtocol,
 			fmt.Sprintf("this port does not serve %.100q; check the addresses in yarn-site.xml", named.GetProtocol())}}
 	case !known:
-		return method, fault{yarnpb.ErrorCode_ERROR_CODE_NO_SUCH_METHOD, &Exception{classNoSuchMethod,
+		return method, &fault{yarnpb.ErrorCode_ERROR_CODE_NO_SUCH_METHOD, &Exception{classNoSuchMethod,
 			fmt.Sprintf("clew has no method %.100q in %s", named.GetMethod(), named.GetProtocol())}}
 	case named.GetVersion() != protocolVersion:
-		return method, fault{yarnpb.ErrorCode_ERROR_CODE_PROTOCOL_VERSION, &Exception{classVersion,
+		return method, &fault{yarnpb.ErrorCode_ERROR_CODE_PROTOCOL_VERSION, &Exception{classVersion,
 			fmt.Sprintf("clew speaks version %d of %s, and the client %d", protocolVersion, named.GetProtocol(), named.GetVersion())}}
 	}
 	return method, nil
