@@ -15,9 +15,11 @@ func compileC(t *testing.T, compiler string, args ...string) {
 	require.NoError(t, err, "%s", built)
 }
 
-// startMPI runs four ranks. Between nodes they talk TCP, on loopback, although those share a machine.
-func (c *testCluster) startMPI(args ...string) *process {
-	return c.start(append([]string{"run", "--mpi", "-n", "4", "--env", "UCX_TLS=tcp,self", "--env", "UCX_NET_DEVICES=lo",
+// startMPI runs four ranks, which talk through memory: the nodes share a machine.
+func (c *testCluster) startMPI(args ...string) *process { return c.startMPIOver("sm", args...) }
+
+func (c *testCluster) startMPIOver(transport string, args ...string) *process {
+	return c.start(append([]string{"run", "--mpi", "-n", "4", "--env", "UCX_TLS=self," + transport, "--env", "UCX_NET_DEVICES=lo",
 		"--file", c.path("allreduce"), "--", "./allreduce"}, args...)...)
 }
 
@@ -30,6 +32,12 @@ func TestMPI(t *testing.T) {
 		r := c.startMPI().wait()
 		require.Zero(t, r.status, r.stderr)
 		require.Equal(t, sums, sortedLines(r.stdout))
+	})
+	t.Run("and over TCP", func(t *testing.T) {
+		// Over TCP, MPICH 4.0.2 now and then hangs in MPI_Finalize, under its own mpiexec too. So this does not wait for the end.
+		run := c.startMPIOver("tcp")
+		eventually(t, "every rank has its sum", func() bool { return strings.Count(run.stdout.String(), "\n") == 4 })
+		require.Equal(t, sums, sortedLines(run.stop().stdout))
 	})
 	t.Run("ranks outlive their master", func(t *testing.T) {
 		run := c.startMPI("wait", c.path("sum"))

@@ -25,6 +25,7 @@ int main(int argc, char **argv) {
   int own = rank + 1;
   MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   printf("rank %d of %d, %d on its node: %d\n", rank, size, sharing, sum);
+  fflush(stdout);
   MPI_Comm_free(&node);
   MPI_Finalize();
   return 0;
