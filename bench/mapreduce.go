@@ -84,6 +84,7 @@ func runMapReduce(largeMB int) error {
 			if err != nil {
 				return fmt.Errorf("%s of %d MB: %w", job.name, size.megabytes, err)
 			}
+			fmt.Fprintf(os.Stderr, "%s of %d MB: clew %s, Hadoop %s\n", job.name, size.megabytes, ms(took[0]), ms(took[1])) // The table is many minutes away.
 			factor := took[1].Seconds() / took[0].Seconds()
 			table.row(fmt.Sprintf("%s, %d MB", job.name, size.megabytes), fmt.Sprintf("%.2f s, %.1f times as fast", took[0].Seconds(), factor),
 				fmt.Sprint(size.factor, " times"), factor >= float64(size.factor), fmt.Sprintf("%.1f s", took[1].Seconds()))
