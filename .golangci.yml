@@ -15,12 +15,18 @@ linters:
             - &cli {pkg: github.com/clew/clew/internal/cli, desc: it is in a row above this package}
             - &nm {pkg: github.com/clew/clew/nm, desc: "only the command line joins rm, nm and am"}
             - &am {pkg: github.com/clew/clew/am, desc: "only the command line joins rm, nm and am"}
+            - &web {pkg: github.com/clew/clew/internal/web, desc: the command line plugs adapters in}
+            - &rest {pkg: github.com/clew/clew/internal/hadoop/rest, desc: the command line plugs adapters in}
+            - &ipc {pkg: github.com/clew/clew/internal/hadoop/ipc, desc: the command line plugs adapters in}
         nm:
           files: ["${base-path}/nm/**"]
           deny:
             - *cli
             - &rm {pkg: github.com/clew/clew/rm, desc: "only the command line joins rm, nm and am"}
             - *am
+            - *web
+            - *rest
+            - *ipc
         am:
           files: ["${base-path}/am/**"]
           deny:
