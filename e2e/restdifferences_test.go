@@ -26,7 +26,7 @@ var restDifferences = []restDifference{
 
 	differs(`/(amContainerLogs|logsLink|logUrl)$`, "`amContainerLogs`, `logsLink`, `logUrl`"),
 	differs(`_000[56]\]/applicationType$`, "`applicationType`"),
-	differs(`_000[28]\]/progress$|^fifo .*_0004\]/progress$`, "`progress`"),
+	differs(`_0002\]/progress$|GET /apps/application_STAMP_000[68] as .*/progress$|^fifo .*_0004\]/progress$`, "`progress`"),
 	differs(`^fifo .* /apps/.*/queue$`, "`queue`"),
 	differs(`_000001 as yarn /host$`, "`host`"),
 	differs(`/(appNodeLabelExpression|nodesBlacklistedBySystem)\?$|^f.*/(resourceInfo|resourceSecondsMap/entry.*)\?$`, "`appNodeLabelExpression`"),
