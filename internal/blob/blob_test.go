@@ -143,6 +143,9 @@ func TestAFolderInHDFSIsAStore(t *testing.T) {
 	left, err := store.(hdfsFolder).files.List(t.Context(), "/our logs/clew/a")
 	require.NoError(t, err)
 	require.Empty(t, left)
+	above, err := store.(hdfsFolder).files.Status(t.Context(), "/our logs")
+	require.NoError(t, err)
+	require.Equal(t, fs.FileMode(0o755), above.Mode, "others may need the folders above the store")
 
 	t.Setenv("HADOOP_USER_NAME", "mallory")
 	other, err := Open(site.HDFS() + "/our%20logs/clew")

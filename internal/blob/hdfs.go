@@ -25,6 +25,7 @@ const tidyPatience = 10 * time.Second
 type hdfsFolder struct {
 	files *hdfs.FileSystem
 	root  string
+	above *hdfs.FileSystem // With the site's umask, for the folders above root: one may be /tmp.
 }
 
 func openHDFS(location, confDir string) (Store, error) {
@@ -32,17 +33,21 @@ func openHDFS(location, confDir string) (Store, error) {
 	if err != nil || u.User != nil || path.Clean("/"+u.Path) == "/" {
 		return nil, errors.New("a store in HDFS is a URL with a folder, such as hdfs://namenode:8020/clew; its user is HADOOP_USER_NAME")
 	}
-	files, err := hdfs.Open(u.Host, func(name string) string {
+	variable := func(name string) string {
 		if name == "HADOOP_CONF_DIR" {
 			return confDir
 		}
 		return os.Getenv(name)
-	})
+	}
+	h := hdfsFolder{root: path.Clean(u.Path)}
+	if h.files, err = hdfs.Open(u.Host, variable); err == nil {
+		h.above, err = hdfs.Open(u.Host, variable)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the store %s: %w", location, err)
 	}
-	files.Umask = 0o077
-	return hdfsFolder{files, path.Clean(u.Path)}, nil
+	h.files.Umask = 0o077
+	return h, nil
 }
 
 // OpenBelow is OpenAt for a folder in one of Hadoop's locations, where a bare path is one in fs.defaultFS.
@@ -65,8 +70,15 @@ func OpenBelow(location, folder, confDir string) (Store, error) {
 
 func (h hdfsFolder) path(key string) string { return path.Join(h.root, key) }
 
+func (h hdfsFolder) makeFolder(ctx context.Context, folder string) error {
+	if err := h.above.MakeFolder(ctx, path.Dir(h.root)); err != nil {
+		return err
+	}
+	return h.files.MakeFolder(ctx, folder)
+}
+
 func (h hdfsFolder) Prepare(ctx context.Context) error {
-	if err := h.files.MakeFolder(ctx, h.root); err != nil {
+	if err := h.makeFolder(ctx, h.root); err != nil {
 		return err
 	}
 	_, err := h.files.List(ctx, h.root)
@@ -104,7 +116,7 @@ func (h hdfsFolder) Put(ctx context.Context, key string, size int64, content io.
 }
 
 func (h hdfsFolder) create(ctx context.Context, name string) (io.WriteCloser, error) {
-	if err := h.files.MakeFolder(ctx, path.Dir(name)); err != nil {
+	if err := h.makeFolder(ctx, path.Dir(name)); err != nil {
 		return nil, err
 	}
 	return h.files.Create(ctx, name)
