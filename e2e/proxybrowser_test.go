@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/internal/signin"
+	"github.com/clew/clew/internal/testpeer"
 )
 
 // signInWith types a token into the sign-in page.
@@ -80,4 +81,32 @@ func TestAMastersPageWorksInABrowserAndCannotActAsTheViewer(t *testing.T) {
 	askREST(t, "GET", ticketed, "").is(http.StatusOK)
 	c.must("token", "revoke", "--user", "ann")
 	askREST(t, "GET", ticketed, "").is(http.StatusFound)
+}
+
+func TestSparksAndMapReducesPagesWorkInABrowserUnderTokens(t *testing.T) {
+	testpeer.Long(t)
+	c, b := newJavaCluster(t, "spark").serve("token"), newBrowser(t)
+	c.must("token", "--user", "etl", "--data", c.data, "--hadoop", c.path("etl.credentials"))
+	c.sandbox = c.withEnv("HADOOP_TOKEN_FILE_LOCATION="+c.path("etl.credentials"), "HADOOP_USER_NAME=etl")
+	b.signInWith(c.url, strings.TrimPrefix(c.bearer("--user", "etl")[1], "Bearer "))
+	const unstyled = `[...document.querySelectorAll("link[rel=stylesheet]")].filter((link) => !link.sheet).length + " of " + (document.styleSheets.length > 1)`
+
+	spark := c.startSpark("cluster", "executor.instances=1")
+	b.open(c.url + "/proxy/" + spark.id + "/")
+	b.sees("body", "Spark Jobs")
+	require.Equal(t, "0 of true", b.value(unstyled))
+	b.enter(`a[href*="/jobs/job"]`)
+	b.sees("body", "Details for Job 0")
+	b.enter(`a[href*="/executors"]`)
+	b.sees("#active-executors-table", "driver") // A module fills it in, from Spark's own REST API.
+	c.must("application", "-kill", spark.id)
+	c.awaitClosed(spark.id)
+
+	c.launch(c.site.Script(), "jar", c.site.Jar("hadoop-streaming"), "-mapper", "sleep 600", "-numReduceTasks", "0", "-input", c.home+"/in/0", "-output", c.home+"/out")
+	c.until("the maps have containers", func() bool { return c.newest().GetId() != spark.id && c.newest().GetContainersGranted() > 1 })
+	b.open(c.url + "/proxy/" + c.newest().GetId() + "/")
+	b.sees("#jobs_info", "Showing 1 to 1 of 1") // DataTables writes it.
+	require.Equal(t, "0 of true", b.value(unstyled))
+	b.enter(`#jobs a[href*="/mapreduce/job/"]`)
+	b.sees("body", "Job Overview")
 }
