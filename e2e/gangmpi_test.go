@@ -69,10 +69,12 @@ func TestMPI(t *testing.T) {
 		require.Equal(t, 1, r.status)
 		require.Contains(t, r.stderr, "is linked with Open MPI (libmpi.so.40)")
 	})
-	t.Run("a program that is no MPI runs, with a note", func(t *testing.T) {
+	t.Run("ranks that never met are no success", func(t *testing.T) {
 		r := c.clew("run", "--mpi", "-n", "2", "--", "sh", "-c", "echo $PMI_RANK/$PMI_SIZE")
-		require.Zero(t, r.status, r.stderr)
-		require.Equal(t, []string{"0/2", "1/2"}, sortedLines(r.stdout))
-		require.Contains(t, r.stderr, "sh never spoke PMI-1")
+		require.Equal(t, 1, r.status, r.stderr)
+		require.Contains(t, r.stdout, "0/2\n")
+		_, diagnostics, _ := strings.Cut(r.stderr, "clew: the gang failed: ")
+		require.Contains(t, diagnostics, "sh ended without calling MPICH's MPI_Init")
+		require.Equal(t, "0/1\n", c.must("run", "--mpi", "--", "sh", "-c", "echo $PMI_RANK/$PMI_SIZE"), "one rank has nobody to meet")
 	})
 }

@@ -75,7 +75,7 @@ func (m *member) runMPI() (int, error) {
 	case err = <-served:
 	case <-time.After(lastWords): // It was killed in a barrier, or has left a child that has the descriptor.
 	}
-	return m.outcome(state.Sys().(syscall.WaitStatus), session, err)
+	return m.outcome(state.Sys().(syscall.WaitStatus), session, len(layout.Ports), err)
 }
 
 // connect meets the other ranks, and opens the exchange among them.
@@ -130,7 +130,7 @@ func (m *member) start() (*os.Process, *os.File, error) {
 	return process, ours, nil
 }
 
-func (m *member) outcome(end syscall.WaitStatus, session *pmi.Session, served error) (int, error) {
+func (m *member) outcome(end syscall.WaitStatus, session *pmi.Session, size int, served error) (int, error) {
 	abort, aborted := errors.AsType[pmi.Abort](served)
 	switch phase := session.Phase(); {
 	case aborted:
@@ -143,8 +143,9 @@ func (m *member) outcome(end syscall.WaitStatus, session *pmi.Session, served er
 		return 0, failure{fmt.Errorf("rank %d was ended by %s", m.rank, unix.SignalName(end.Signal())), signalStatus + int(end.Signal())}
 	case end.ExitStatus() == 0 && phase == pmi.Initialized:
 		return 0, fmt.Errorf("rank %d exited without calling MPI_Finalize, for which the others would wait for ever", m.rank)
-	case end.ExitStatus() == 0 && phase == pmi.Silent && m.rank == 0:
-		fmt.Fprintf(os.Stderr, "clew: %s never spoke PMI-1. If it uses Open MPI, each task ran alone, as rank 0 of 1; build it with MPICH\n", m.command[0])
+	case end.ExitStatus() == 0 && phase == pmi.Silent && m.rank == 0 && size > 1: // If only others are silent, rank 0 misses them.
+		return 0, fmt.Errorf("%s ended without calling MPICH's MPI_Init, so the ranks never met. If it uses Open MPI, each task ran alone, "+
+			"as rank 0 of 1: build it with MPICH. If it uses no MPI, run it with --gang", m.command[0])
 	}
 	return end.ExitStatus(), nil
 }
