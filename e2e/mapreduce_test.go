@@ -87,10 +87,12 @@ func TestMapReduceRefusesWhatItCannotDoBeforeItNeedsACluster(t *testing.T) {
 	s.write("nested/deeper/a", "a\n")
 	s.write("packed/a.snappy", "a\n")
 	s.write("in/empty.gz", "")
+	require.NoError(t, os.Symlink("nowhere", s.path("taken", "link")))
 	for args, words := range map[string]string{
 		"-input missing -output out":                                   "missing does not exist",
 		"-input in/*.log -output out":                                  "matches no file",
 		"-input in -output taken":                                      "taken already exists",
+		"-input in -output taken/link":                                 "link already exists",
 		"-input nested -output out":                                    "input.dir.recursive=true",
 		"-input packed -output out":                                    "compress it as .gz",
 		"-input in -output out":                                        "empty.gz is named as if it were compressed",
@@ -115,6 +117,7 @@ func TestMapReduceRefusesWhatItCannotDoBeforeItNeedsACluster(t *testing.T) {
 		assert.Contains(t, result.stderr, words, args)
 	}
 	assert.Equal(t, []string{"in", "nested", "packed", "taken"}, namesIn(t, s.dir))
+	require.NoError(t, os.Remove(s.path("taken", "link")))
 	assert.Equal(t, map[string]string{"part-00000": "precious\n"}, parts(t, s.path("taken")))
 }
 
@@ -122,12 +125,19 @@ func TestAFailedMapReduceJobNamesTheCauseAndLeavesNothing(t *testing.T) {
 	c := up(t)
 	c.write("in", "a\nb\nc\nd\n")
 	c.write("cut.gz", gzipped(strings.Repeat("a\n", 1000))[:25])
+	c.write("long", strings.Repeat("a line\n", 300_000))
+	c.write("bare.py", "print(1 / 0)\n")
 	c.write("windows.sh", "#!/usr/bin/env sh\r\ncat\r\n")
 	require.NoError(t, os.Mkdir(c.path("results"), 0o755))
 	for _, failure := range []struct{ args, words []string }{
 		{[]string{"-mapper", `sh -c 'echo "no such column" >&2; exit 3'`}, []string{"try 2 of 2", "/in, from byte", "no such column", "exited with code 3"}},
 		{[]string{"-mapper", "cat", "-numReduceTasks", "2", "-reducer", `sh -c 'cat; [ $mapreduce_task_partition = 0 ] || kill -SEGV $$'`}, []string{"reduce 1 failed", "died of signal 11"}},
 		{[]string{"-D", "mapreduce.task.timeout=300", "-mapper", `sh -c 'echo "waiting for a lock" >&2; sleep 60'`}, []string{"waiting for a lock", "hangs", "mapreduce.task.timeout"}},
+		{[]string{"-mapper", `sh -c 'sleep 900 & echo "no such column" >&2; exit 3'`}, []string{"no such column", "exited with code 3"}},
+		{[]string{"-D", "mapreduce.task.timeout=1000", "-mapper", `sh -c 'while sleep 0.05; do echo reporter:status:alive >&2; done & cat'`}, []string{"has exited", ">/dev/null"}},
+		{[]string{"-input", "long", "-mapper", `sh -c '(read line; echo "no such column" >&2; exit 3) | sort'`}, []string{"no such column", "before it had read its input"}},
+		{[]string{"-mapper", "cat | wc -l"}, []string{"no shell reads the command"}},
+		{[]string{"-files", "bare.py", "-mapper", "bare.py"}, []string{"bare.py has no #! line"}},
 		{[]string{"-mapper", "cat", "-combiner", "false"}, []string{`the combiner "false" exited with code 1`}},
 		{[]string{"-mapper", "mapper.py"}, []string{"send it with -files"}},
 		{[]string{"-files", "windows.sh", "-mapper", "windows.sh"}, []string{"ends with CRLF"}},
@@ -145,6 +155,24 @@ func TestAFailedMapReduceJobNamesTheCauseAndLeavesNothing(t *testing.T) {
 		}
 		_ = os.Remove(c.path("results", "out")) // Only if it is the empty one of the last case.
 		assert.Empty(t, namesIn(t, c.path("results")), failure.args)
+	}
+}
+
+func TestAMapReduceCommandMayLeaveAChildOrItsInput(t *testing.T) {
+	c := up(t)
+	c.write("short", "a\n")
+	c.write("long", strings.Repeat("a\n", 1e6))
+	for name, args := range map[string][]string{
+		"heartbeat": {"-input", "short", "-mapper", `sh -c 'while sleep 0.05; do echo reporter:status:alive >&2; done >/dev/null & cat'`},
+		"silent":    {"-input", "short", "-mapper", `sh -c 'sleep 900 >/dev/null & cat'`},
+		"late":      {"-input", "short", "-mapper", `sh -c 'read line; (sleep 1.5; echo $line) &'`},
+		"unread":    {"-input", "short", "-mapper", "echo a"},
+		"head":      {"-input", "long", "-mapper", "head -1", "-D", "stream.minRecWrittenToEnableSkip_=0"},
+	} {
+		result := c.clew(append([]string{"mapreduce", "-Dmapreduce.job.maps=1", "-output", name}, args...)...)
+		require.Zero(t, result.status, result.stderr)
+		assert.NotContains(t, result.stderr, "no effect")
+		assert.Equal(t, map[string]string{"_SUCCESS": "", "part-00000": "a\t\n"}, parts(t, c.path(name)), name)
 	}
 }
 

@@ -24,6 +24,9 @@ const (
 	mostMB  = 1 << 30
 )
 
+// UnreadKey is Hadoop's name for Spec.UnreadAfter.
+const UnreadKey = "stream.minRecWrittenToEnableSkip_"
+
 // Spec reads the settings that the master and the tasks need. The commands are those of -mapper, -combiner
 // and -reducer. The result is of use only if Err is nil.
 func (s *Settings) Spec(mapper, combiner, reducer string) *Spec {
@@ -41,6 +44,7 @@ func (s *Settings) Spec(mapper, combiner, reducer string) *Spec {
 		Timeout:        time.Duration(s.number("mapreduce.task.timeout", 600_000, 0, math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond,
 		SlowStart:      s.share("mapreduce.job.reduce.slowstart.completedmaps", 0.05),
 		IgnoreExitCode: !s.flag("stream.non.zero.exit.is.failure", true),
+		UnreadAfter:    s.number(UnreadKey, math.MaxInt64, 0, math.MaxInt64),
 		ReporterPrefix: s.Text("stream.stderr.reporter.prefix", "reporter:"),
 	}
 	if spec.Reduce.Tasks = int(s.number(ReducersKey, 1, 0, maxReducers)); reducer == "NONE" {

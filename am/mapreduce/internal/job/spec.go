@@ -39,6 +39,8 @@ type Spec struct {
 	// SlowStart is the share of the maps that must have finished before a reducer starts.
 	SlowStart      float64
 	IgnoreExitCode bool
+	// UnreadAfter is how many lines a program must write before it may stop reading.
+	UnreadAfter    int64
 	ReporterPrefix string
 
 	Files []*api.File

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/clew/clew/internal/dfs"
@@ -67,7 +68,9 @@ func errExists(folder Location) error {
 // CheckFree fails if the output exists.
 func (o *Output) CheckFree(ctx context.Context) error {
 	_, err := o.stage.Stat(ctx, o.folder.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, link := os.Readlink(o.folder.Path); link == nil && o.folder.Scheme == "file" { // Even one that leads nowhere is in the rename's way.
+		return errExists(o.folder)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("the output cannot be made: %w", err)

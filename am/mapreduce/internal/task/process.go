@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -13,14 +14,21 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
+)
+
+const (
+	// linger is how long a pipe is still listened to once only a child that the program left behind can hold it.
+	linger = time.Second
+	// maxPipeBytes is the most that a pipe can hold, unless the system's limit is raised.
+	maxPipeBytes = 1 << 20
 )
 
 // process is a user's program, and this end of its three pipes.
 type process struct {
 	*exec.Cmd
 	stdin, stdout, stderr pipe
-	// activity grows whenever something passes through a pipe.
-	activity atomic.Int64
+	exited                atomic.Bool
 	// unheard is set while the task is busy with output that it has read, and so may be what holds the program up.
 	unheard atomic.Bool
 }
@@ -33,24 +41,48 @@ func (p *process) Read(data []byte) (int, error) {
 	return n, err
 }
 
-type pipe struct {
-	file     *os.File
-	activity *atomic.Int64
+// activity grows whenever something passes through a pipe. What a child says on standard error is no sign of the program's life.
+func (p *process) activity() int64 {
+	if p.exited.Load() {
+		return p.stdin.moves.Load() + p.stdout.moves.Load()
+	}
+	return p.stdin.moves.Load() + p.stdout.moves.Load() + p.stderr.moves.Load()
 }
 
-func (p pipe) Read(data []byte) (int, error) {
-	defer p.activity.Add(1)
-	return p.file.Read(data)
+type pipe struct {
+	file  *os.File
+	moves atomic.Int64
+	late  int // Bytes read after the deadline.
+}
+
+// letGo makes the pipe end soon, whoever still holds it open.
+func (p *pipe) letGo() { _ = p.file.SetReadDeadline(time.Now().Add(linger)) }
+
+// Read still takes what is in the pipe after letGo, however late it comes to it.
+func (p *pipe) Read(data []byte) (int, error) {
+	defer p.moves.Add(1)
+	n, err := p.file.Read(data)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	if raw, err := p.file.SyscallConn(); err == nil && p.late < maxPipeBytes {
+		_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), data) }) // It does not block.
+	}
+	if n <= 0 {
+		return 0, io.EOF
+	}
+	p.late += n
+	return n, nil
 }
 
 // Write goes in small steps, so that a slow reader is seen to read.
-func (p pipe) Write(data []byte) (written int, err error) {
+func (p *pipe) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, 32<<10) {
 		n, err := p.file.Write(piece)
 		if written += n; err != nil {
 			return written, err
 		}
-		p.activity.Add(1)
+		p.moves.Add(1)
 	}
 	return written, nil
 }
@@ -71,7 +103,7 @@ func start(command, variables []string) (_ *process, err error) {
 			p.closePipes()
 			return nil, err
 		}
-		if ours.activity = &p.activity; i == 0 {
+		if i == 0 {
 			ours.file, theirs[i] = theirs[i], ours.file
 		}
 		defer func() { _ = theirs[i].Close() }()
@@ -107,6 +139,23 @@ func findProgram(name string, variables []string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%.200q is neither in the task's folder nor on this node's PATH; send it with -files", name)
+}
+
+// explain finds a common slip that may be why a command failed.
+func (p *process) explain(command []string) error {
+	path := p.Args[len(p.Args)-len(command)]
+	if err := checkFirstLine(path); err != nil {
+		return err
+	}
+	if at := slices.IndexFunc(command, func(word string) bool {
+		return slices.Contains([]string{"|", "||", "&&", "<", ">", ">>", "2>&1"}, word)
+	}); at > 0 {
+		return fmt.Errorf(`no shell reads the command, so %s was passed as an argument; for a shell, write sh -c "COMMAND"`, command[at])
+	}
+	if ending := filepath.Ext(path); len(p.Args) > len(command) && ending != "" && ending != ".sh" {
+		return fmt.Errorf("%s has no #! line, so /bin/sh ran it; add one, or put its interpreter before it", filepath.Base(path))
+	}
+	return nil
 }
 
 // checkFirstLine finds what an editor may have done to a script, which then fails in a way that hides the cause.

@@ -43,32 +43,54 @@ func (t *task) through(ctx context.Context, role string, program job.Program, in
 				fail(err)
 			}
 		}
-		var helpers sync.WaitGroup
-		helpers.Go(func() { check(t.feed(p, program.In, input)) })
-		helpers.Go(func() { check(t.relay(p.stderr)) })
+		var (
+			helpers sync.WaitGroup
+			unread  bool
+			exit    = make(chan error, 1)
+		)
+		helpers.Go(func() {
+			err := t.feed(p, program.In, input)
+			if unread = errors.Is(err, errUnread); !unread {
+				check(err)
+			}
+		})
+		helpers.Go(func() { check(t.relay(&p.stderr)) })
 		go func() { check(t.watch(ctx, name, p)) }()
-		if err := t.collect(p, program.Out, emit); errors.Is(err, lines.ErrTooLong) {
-			fail(fmt.Errorf("in the output of %s, %w", name, err))
-		} else {
-			check(err)
+		go func() { exit <- t.wait(name, p, program.Command) }()
+		written, err := t.collect(p, program.Out, emit)
+		if errors.Is(err, lines.ErrTooLong) {
+			err = fmt.Errorf("in the output of %s, %w", name, err)
 		}
-		exit := p.Wait()
+		check(err)
+		err = <-exit
 		_ = p.stdin.file.Close() // A child that it left behind might hold the other end, and never read.
+		p.stderr.letGo()
 		if helpers.Wait(); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if status, _ := p.ProcessState.Sys().(syscall.WaitStatus); exit == nil || t.spec.IgnoreExitCode {
-			return nil
-		} else if status.Signaled() {
-			return fmt.Errorf("%s died of signal %d (%s)", name, status.Signal(), status.Signal())
+		if err == nil && unread && written < t.spec.UnreadAfter {
+			return fmt.Errorf("%s ended before it had read its input, as when the start of a pipeline crashes; if it is meant to, add -D %s=0", name, job.UnreadKey)
 		}
-		return errors.Join(fmt.Errorf("%s exited with code %d", name, p.ProcessState.ExitCode()), checkFirstLine(p.Args[len(p.Args)-len(program.Command)]))
+		return err
 	}
 }
 
-// feed leaves it to the exit code whether a program that stops reading has failed.
+// wait returns once a program has exited, with an error if that was a failure. Otherwise a child may still write its output.
+func (t *task) wait(name string, p *process, command []string) error {
+	err := p.Wait()
+	if p.exited.Store(true); err == nil || t.spec.IgnoreExitCode {
+		return nil
+	}
+	p.stdout.letGo()
+	if status, _ := p.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return fmt.Errorf("%s died of signal %d (%s)", name, status.Signal(), status.Signal())
+	}
+	return errors.Join(fmt.Errorf("%s exited with code %d", name, p.ProcessState.ExitCode()), p.explain(command))
+}
+
+// feed returns errUnread if a program stops reading before the last buffer. As in Hadoop, it may leave that one.
 func (t *task) feed(p *process, format lines.Format, input sorter.Records) error {
-	writer := lines.NewWriter(p.stdin, format)
+	writer := lines.NewWriter(&p.stdin, format)
 	err := input(func(key, value []byte) error {
 		if writer.Write(key, value) != nil {
 			return errUnread
@@ -82,20 +104,20 @@ func (t *task) feed(p *process, format lines.Format, input sorter.Records) error
 		t.status.add("Programs that left input unread", 1)
 	}
 	_ = p.stdin.file.Close()
-	return nil
+	return err
 }
 
-func (t *task) collect(p *process, format lines.Format, emit sorter.Emit) error {
+func (t *task) collect(p *process, format lines.Format, emit sorter.Emit) (count int64, err error) {
 	reader, split := lines.NewReader(p, "", t.phase.MaxLine()), format.Splitter()
-	for {
+	for ; ; count++ {
 		line, err := reader.Next()
 		if err == nil {
 			err = emit(split(line))
 		} else if errors.Is(err, io.EOF) {
-			return nil
+			return count, nil
 		}
 		if err != nil {
-			return err
+			return count, err
 		}
 	}
 }
@@ -140,9 +162,12 @@ func (t *task) watch(ctx context.Context, name string, p *process) error {
 			return nil
 		case <-ticker.C:
 		}
-		if idle++; p.activity.Load() != seen || p.unheard.Load() {
-			idle, seen = 0, p.activity.Load()
+		if idle++; p.activity() != seen || p.unheard.Load() {
+			idle, seen = 0, p.activity()
 		}
+	}
+	if p.exited.Load() {
+		return fmt.Errorf("%s has exited, and for %s a process that it started has held its output open; end that one, or start it with >/dev/null", name, t.spec.Timeout)
 	}
 	return fmt.Errorf("%s hangs: for %s it read no input, wrote no output and reported no status; if it is only slow, "+
 		"raise mapreduce.task.timeout, or have it write reporter:status:WORDS to standard error", name, t.spec.Timeout)
