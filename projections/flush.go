@@ -10,7 +10,7 @@ import (
 
 const (
 	// schemaVersion rises with any change to the rows or to what is computed for them.
-	schemaVersion = 3
+	schemaVersion = 4
 	// livePartBytes keeps a part of the live state out of Badger's value log.
 	livePartBytes = 128 << 10
 	// The live state is written whole again once its changes outweigh it and this much, which bounds a restart's work.
@@ -100,8 +100,9 @@ func (m *model) write() (cursor, map[*trail]trail, error) {
 		after.stored = true
 		spilled[t], rows = after, append(rows, pages...)
 	}
-	if !m.ledger.empty() {
-		leaf, err := m.store.addLeaf(next.leaves, m.ledger.leaf)
+	if filled := m.ledger.leaf; !filled.empty() {
+		filled.lastApp = m.state.Cluster.GetLastApplication()
+		leaf, err := m.store.addLeaf(next.leaves, filled)
 		if err != nil {
 			return next, nil, err
 		}

@@ -24,6 +24,8 @@ type leaf struct {
 	lines  encoder
 	closed encoder // The applications that will have no more lines.
 	advice encoder
+	// lastApp is the newest id when the leaf was stored. Later ones have no line in it, or before it.
+	lastApp int32
 }
 
 // line is a container of a leaf.
@@ -124,6 +126,7 @@ func (l *leaf) encode() (e encoder) {
 	e.bytes(l.lines)
 	e.bytes(l.closed)
 	e.bytes(l.advice)
+	e.uint(uint64(l.lastApp))
 	for _, name := range l.names {
 		e.string(name)
 	}
@@ -132,7 +135,7 @@ func (l *leaf) encode() (e encoder) {
 
 // leaf reads what follows the span.
 func (d *decoder) leaf() *leaf {
-	l := &leaf{lines: d.bytes(), closed: d.bytes(), advice: d.bytes()}
+	l := &leaf{lines: d.bytes(), closed: d.bytes(), advice: d.bytes(), lastApp: int32(d.uint())}
 	for d.more() {
 		l.names = append(l.names, d.string())
 	}
@@ -152,7 +155,11 @@ func (s *store) addLeaf(number int64, l leaf) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		rows = []row{plainRow(ledgerKey(level, number), summary)}
+		apps, err := s.summarizeApps(level, number)
+		if err != nil {
+			return nil, err
+		}
+		rows = []row{plainRow(ledgerKey(level, number), summary), plainRow(appBillsKey(level, number), apps)}
 	}
 	return rows, nil
 }

@@ -30,6 +30,7 @@ const (
 	stripPart     rowKind = 's' // By strip and number: a piece of a tape.
 	textPage      rowKind = 't' // By page: what searches look in.
 	ledgerRow     rowKind = 'u' // By level and number: usage.
+	appBillsRow   rowKind = 'v' // By level and number: a summary's usage by application.
 )
 
 type key struct {

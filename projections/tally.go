@@ -43,6 +43,10 @@ type tally struct {
 		app  int32
 		bill *bill
 	}
+
+	// In a tally for a summary, applications up to lastOlderApp may have lines before it, so none of them is settled.
+	lastOlderApp int32
+	olderClosed  encoder
 }
 
 func newTally(by grouping, period period) *tally {
@@ -127,7 +131,7 @@ func (t *tally) addRow(s *store, level int, number int64) error {
 	if t.overflowed {
 		return nil
 	}
-	descend := false
+	descend, appBills := false, false
 	err := s.view(ledgerKey(level, number), func(data []byte) (err error) {
 		d := decoder{data: data}
 		span := d.period()
@@ -135,8 +139,10 @@ func (t *tally) addRow(s *store, level int, number int64) error {
 		case !t.period.meets(span):
 		case level == 0:
 			err = t.addLeaf(d.leaf())
-		case t.by == byApp || !t.period.contains(span):
+		case !t.period.contains(span):
 			descend = true
+		case t.by == byApp:
+			appBills, err = true, t.addAdvice(d.bytes())
 		default:
 			advice, groups := d.bytes(), d.bytes()
 			if t.by == byTags {
@@ -149,6 +155,9 @@ func (t *tally) addRow(s *store, level int, number int64) error {
 		}
 		return errors.Join(err, d.err)
 	})
+	if appBills && err == nil {
+		return s.view(appBillsKey(level, number), t.addAppBills)
+	}
 	for child := number * fanOut; descend && err == nil && child < (number+1)*fanOut; child++ {
 		err = t.addRow(s, level-1, child)
 	}
@@ -181,11 +190,7 @@ func (t *tally) addLeaf(l *leaf) error {
 		}
 		b.charge(&next.charge, t.period)
 	}
-	closed := decoder{data: l.closed}
-	for t.by == byApp && closed.more() {
-		t.settle(int32(closed.uint()))
-	}
-	return errors.Join(lines.err, closed.err, t.addAdvice(l.advice))
+	return errors.Join(lines.err, t.addClosed(l.closed), t.addAdvice(l.advice))
 }
 
 func (t *tally) addAdvice(data []byte) error {

@@ -149,3 +149,54 @@ func TestUsageThroughTwoLevelsOfSummaries(t *testing.T) {
 		}
 	}
 }
+
+func TestUsageByApplicationReadsSummariesAlone(t *testing.T) {
+	r := newRig(t, testlog.NewMemory())
+	r.tuning.flushWeight = 1
+	r.open()
+	l, node := r.script(testlog.Size(8192, 8))
+	long, master := startApp(l, node, submission()) // It has lines under both summaries, and is the smallest under the second.
+	l.End(startWorker(l, long, node, testlog.Size(2048, 1)), l.NowMs, testlog.Exited(0))
+	big := startWorker(l, long, node, testlog.Size(2048, 1))
+	const appsPerLeaf = 70
+	for leaf := range 2 * fanOut {
+		for i := range appsPerLeaf {
+			runApp(l, node, submission(), int64(10+(leaf*appsPerLeaf+i)*7919%3000))
+		}
+		switch leaf {
+		case 0:
+			l.End(big, l.NowMs, testlog.Exited(0))
+			l.End(master, l.NowMs, testlog.Exited(1))
+			l.EndAttempt(long, api.AttemptState_ATTEMPT_STATE_FAILED)
+			l.StartAttempt(long)
+		case fanOut + 1:
+			master = l.Grant(long, node)
+			l.Run(master)
+			l.Register(long)
+			l.NowMs++
+			finishApp(l, long, master)
+		}
+		r.commit(l)
+		r.catchUp()
+	}
+	r.reopen()
+	require.EqualValues(t, 2*fanOut, r.model.cursor.leaves)
+	for leaf := range r.model.cursor.leaves {
+		require.NoError(t, r.model.store.write([]row{{key: ledgerKey(0, leaf)}}))
+	}
+
+	request := &api.GetUsageRequest{By: byApplication}
+	response, err := r.Usage(request, 0)
+	require.NoError(t, err)
+	want, got := r.oracle.usage(request, 0), figures(response)
+	require.EqualValues(t, 2*fanOut*appsPerLeaf+1-maxUsageRows, response.GetFoldedRows())
+	require.Equal(t, long.ID.String(), response.GetRows()[0].GetKey())
+	smallest := milliseconds(response.GetRows()[maxUsageRows-1].GetMbSeconds())
+	for key, amounts := range want {
+		if listed, ok := got[key]; ok {
+			require.Equal(t, amounts, listed, key)
+		} else {
+			require.LessOrEqual(t, milliseconds(amounts[0]).Cmp(smallest), 0, key)
+		}
+	}
+}
