@@ -112,8 +112,29 @@ func (v *indexView) scan(newest, pages int64, f *filter) ([]int32, error) {
 	return slices.Concat(found...), err
 }
 
+// pageTimes cover when the applications of a page were submitted, and when they finished.
+type pageTimes struct{ submitted, finished period }
+
+func (t *pageTimes) add(summary []byte) {
+	if len(summary) > queueAt {
+		submittedMs, finishedMs := int64(binary.LittleEndian.Uint64(summary[submittedAt:])), int64(binary.LittleEndian.Uint64(summary[finishedAt:]))
+		t.submitted.cover(period{submittedMs, submittedMs + 1})
+		t.finished.cover(period{finishedMs, finishedMs + 1})
+	}
+}
+
+// full reports whether a page will never change.
+func (v *indexView) full(page int64) bool {
+	return page < indexPageOf(v.last) && len(v.open[page]) == 0
+}
+
 // candidates returns the closed applications of a page that may match, newest first.
 func (v *indexView) candidates(page int64, f *filter) (found []int32, err error) {
+	stored, _ := v.store.pageTimes.Load(page)
+	times, known := stored.(pageTimes)
+	if known && (!f.period.meets(times.submitted) || !f.finished.meets(times.finished)) {
+		return nil, nil
+	}
 	var hasWords [appsPerIndexPage]bool
 	if len(f.words) > 0 {
 		err := v.visit(textPage, page, func(place int64, text []byte) { hasWords[place] = f.hasWords(text) })
@@ -122,10 +143,16 @@ func (v *indexView) candidates(page int64, f *filter) (found []int32, err error)
 		}
 	}
 	err = v.visit(indexPage, page, func(place int64, summary []byte) {
+		if !known {
+			times.add(summary)
+		}
 		if (len(f.words) == 0 || hasWords[place]) && f.mayMatch(summary) {
 			found = append(found, int32(page*appsPerIndexPage+place))
 		}
 	})
+	if err == nil && !known && v.full(page) {
+		v.store.pageTimes.Store(page, times)
+	}
 	slices.Sort(found)
 	slices.Reverse(found)
 	return found, err

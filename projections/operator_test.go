@@ -234,3 +234,33 @@ func TestLogAggregationFollowsWhatNodesHaveSent(t *testing.T) {
 	r.commit(l)
 	expect(api.LogAggregation_LOG_AGGREGATION_SUCCEEDED, 2*keepPatienceMs)
 }
+
+func TestAListByTimeSkipsTheFullPagesOfOtherTimes(t *testing.T) {
+	r := newRig(t, testlog.NewMemory())
+	r.open()
+	l, node := r.script(testlog.Size(8192, 8))
+	long, master := startApp(l, node, submission())
+	for i := range 2 * appsPerIndexPage {
+		if runApp(l, node, submission(), 10); i%200 == 0 {
+			r.commit(l)
+		}
+	}
+	r.commit(l)
+	r.catchUp()
+	r.reopen()
+	recent := &api.ListApplicationsRequest{FinishedSinceMs: l.NowMs + 1}
+	ids, _, err := r.listAll(recent)
+	require.NoError(t, err)
+	require.Empty(t, ids)
+	r.requireList(&api.ListApplicationsRequest{SinceMs: startMs + 15_000, UntilMs: startMs + 15_100})
+
+	// The first page was not full when it was read, and the second is no longer needed.
+	require.NoError(t, r.model.store.write([]row{{key: key{kind: indexPage, major: 1}}}))
+	l.NowMs += 1000
+	finishApp(l, long, master)
+	r.commit(l)
+	r.catchUp()
+	ids, _, err = r.listAll(recent)
+	require.NoError(t, err)
+	require.Equal(t, []string{long.ID.String()}, ids)
+}

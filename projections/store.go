@@ -65,6 +65,8 @@ type store struct {
 	use        sync.RWMutex // Read-held by each query, since Badger unmaps its files when it closes.
 	db         *badger.DB   // Nil once closed.
 	compacting bool
+
+	pageTimes sync.Map // Of pageTimes, by index page, for the full ones that a list has read.
 }
 
 // guard turns a panic, or a fault in a mapped file, into an error.
