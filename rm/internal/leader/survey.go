@@ -9,9 +9,12 @@ import (
 	"github.com/clew/clew/rm/internal/scheduler"
 )
 
-// surveyRest is how many times as long as a survey took the loop is left alone afterwards. So however many
-// pages are open, they take a tenth of the loop at most.
-const surveyRest = 9
+const (
+	// Each survey is charged surveyCost times as long as it took. So however many pages are open, they take a tenth of the loop.
+	surveyCost = 10
+	// surveyCredit is how much rest can be saved up, so that a page which makes two calls need not wait between them.
+	surveyCredit = 500 * time.Millisecond
+)
 
 // surveys lets the queries that arrive together share one.
 type surveys struct {
@@ -37,7 +40,15 @@ func (t *Term) Survey(ctx context.Context) *scheduler.Survey {
 	s.begun.Add(1)
 	s.last = nil
 	if request := (&boardRequest{wantsSurvey: true}); t.ask(ctx, request) {
-		s.last, s.notBefore = request.survey, time.Now().Add(surveyRest*request.took)
+		s.last = request.survey
+		s.charge(time.Now(), request.took)
 	}
 	return s.last
+}
+
+func (s *surveys) charge(now time.Time, took time.Duration) {
+	if earliest := now.Add(-surveyCredit); s.notBefore.Before(earliest) {
+		s.notBefore = earliest
+	}
+	s.notBefore = s.notBefore.Add(surveyCost * took)
 }
