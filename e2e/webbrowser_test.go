@@ -114,6 +114,7 @@ func (b *browser) look(name string) {
 	}{{"narrow", 390, 800}, {"wide", 1360, 900}} {
 		b.do(chromedp.EmulateViewport(screen.width, screen.height))
 		b.await("document.documentElement.scrollWidth <= innerWidth", "true")
+		b.await("[...document.querySelectorAll('#nav, #shown')].every(e => e.scrollWidth <= e.clientWidth)", "true")
 		if dir := os.Getenv("CLEW_SCREENSHOTS"); dir != "" {
 			for _, scheme := range []string{"dark", "light"} {
 				b.prefer(scheme)

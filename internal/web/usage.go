@@ -99,10 +99,7 @@ func showUsage(v *visit) error {
 		return err
 	}
 	p.Resources, p.Pager, p.Advice = resources, pager, usage.GetAdvice()
-	total, unit, largest := usage.GetTotal(), unitFor(grantedMs(usage.GetTotal(), vcoresMeasure)), 0.0
-	for _, row := range usage.GetRows() {
-		largest = max(largest, grantedMs(row, m))
-	}
+	total, unit, largest := usage.GetTotal(), unitFor(grantedMs(usage.GetTotal(), vcoresMeasure)), largestRow(usage, m)
 	for _, row := range shown {
 		p.Rows = append(p.Rows, usageRow{rowCost(row, m, largest, unit), row.GetKey(), usageLink(by, row.GetKey()), percent(grantedMs(row, m), grantedMs(total, m))})
 	}
@@ -127,6 +124,18 @@ func (p *usagePage) addChart(m measure) error {
 	p.Chart, err = p.chart(queues.GetQueues(), m, max(p.SinceMs, now.GetTimestampMs()), min(cmp.Or(p.UntilMs, now.GetTimeMs()), now.GetTimeMs()),
 		func(atMs int64) string { return p.Then(homePath, "at", instant(atMs)) })
 	return err
+}
+
+// largestRow leaves out the last if it sums many, as it would flatten all the others' bars.
+func largestRow(usage *api.GetUsageResponse, m measure) (largest float64) {
+	rows := usage.GetRows()
+	if usage.GetFoldedRows() > 0 {
+		rows = rows[:len(rows)-1]
+	}
+	for _, row := range rows {
+		largest = max(largest, grantedMs(row, m))
+	}
+	return largest
 }
 
 // milliseconds reads one of a row's exact amounts. Only the CSV needs every digit.

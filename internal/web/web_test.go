@@ -148,3 +148,10 @@ func TestALogReadInPiecesLosesNoLetterAndSkipsAheadWhenFarBehind(t *testing.T) {
 	require.True(t, piece.Restart && piece.Whole && strings.HasSuffix(piece.Text, "end"))
 	require.Len(t, piece.Text, tailBytes)
 }
+
+func TestTheSumOfTheSmallRowsDoesNotSetTheScaleOfUsage(t *testing.T) {
+	usage := &api.GetUsageResponse{Rows: []*api.UsageRow{{MbSeconds: "2.000"}, {MbSeconds: "900.000"}}}
+	require.InDelta(t, 900_000, largestRow(usage, memoryMeasure), 0)
+	usage.FoldedRows = 5000
+	require.InDelta(t, 2000, largestRow(usage, memoryMeasure), 0)
+}
