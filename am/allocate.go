@@ -80,18 +80,23 @@ func (m *Master) SetProgress(done float64) {
 // Blacklist keeps later grants off a host, or off a rack, whose name starts with a slash.
 func (m *Master) Blacklist(place string) { m.setBlacklisted(place, true) }
 
-// Unblacklist undoes Blacklist.
+// Unblacklist undoes Blacklist. A pause of Avoid's runs to its end.
 func (m *Master) Unblacklist(place string) { m.setBlacklisted(place, false) }
 
 func (m *Master) setBlacklisted(place string, listed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.outbox.setBlacklisted(place, listed)
+	if delete(m.blacklisted, place); listed {
+		m.blacklisted[place] = true
+	}
+	m.sendBlacklisted(place)
 }
 
-func (o *outbox) setBlacklisted(place string, listed bool) {
-	o.blacklist[validText(place)] = listed
-	o.sendWithin(0)
+// sendBlacklisted keeps a place on the manager's one list while Blacklist or Avoid wants it there. The
+// caller holds the lock.
+func (m *Master) sendBlacklisted(place string) {
+	m.outbox.blacklist[validText(place)] = m.blacklisted[place] || m.avoided.hosts[place]
+	m.outbox.sendWithin(0)
 }
 
 // speak makes one Allocate at a time, each with all that gathered during the last.

@@ -36,12 +36,12 @@ func (m *Master) Avoid(nodeID string) (pauses int) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			delete(a.hosts, host)
-			m.outbox.setBlacklisted(host, false)
+			m.sendBlacklisted(host)
 		})
 		a.hosts[host] = true
 		a.pauses[nodeID]++
 		a.fruitless++
-		m.outbox.setBlacklisted(host, true)
+		m.sendBlacklisted(host)
 	}
 	return min(a.pauses[nodeID], a.fruitless)
 }

@@ -15,7 +15,7 @@ var exitWords = map[api.ExitReason]string{
 	api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER: "was stopped",
 }
 
-// Describe says how a try e. A node's account of a failed process has its code and the end of
+// Describe says how a try ended. A node's account of a failed process has its code and the end of
 // its standard error.
 func (e Ended) Describe() string {
 	exit := e.Exit

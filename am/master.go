@@ -51,7 +51,8 @@ type Options struct {
 	Port        int
 	TrackingURL string
 	// Serve makes the master listen for its tasks' reports and its clients' questions, on Host and Port.
-	// Those default to its node's host, or loopback, and a free port. TrackingURL defaults to Page.
+	// Those default to its node's host, or else the address from which it reaches the manager, and a free
+	// port. TrackingURL defaults to Page.
 	Serve bool
 	// Handler gets the requests under /api/ and under a Connect service's path, such as /acme.v1.Jobs/.
 	// Page gets all others, and by default shows the status. Both need Serve, see only callers with a
@@ -86,6 +87,8 @@ type Master struct {
 	nodes      map[string]*node      // By URL.
 	status     *api.MasterStatus
 	avoided    avoided
+	// blacklisted holds the places that Blacklist was given.
+	blacklisted map[string]bool
 }
 
 // Register announces the master. It waits for a manager for as long as ctx allows; ctx governs this
@@ -101,14 +104,14 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	}
 	var port *port
 	if options.Serve {
-		if port, err = openPort(&options); err != nil {
+		if port, err = openPort(ctx, &options, peer.URL()); err != nil {
 			return nil, err
 		}
 	}
 	m := &Master{
 		options: options, port: port, peer: peer, service: rpc.Dial(peer, apiconnect.NewMasterServiceClient),
 		inbox: inbox{arrived: newBell()}, outbox: newOutbox(),
-		containers: map[string]*container{}, nodes: map[string]*node{},
+		containers: map[string]*container{}, nodes: map[string]*node{}, blacklisted: map[string]bool{},
 	}
 	m.registration, err = rpc.Call(ctx, callTimeout, rpc.Forever, m.service.RegisterMaster, &api.RegisterMasterRequest{
 		Host: validText(options.Host), Port: int32(options.Port), TrackingUrl: validText(options.TrackingURL),

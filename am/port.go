@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -35,8 +36,10 @@ type port struct {
 }
 
 // openPort listens, and fills in what the options leave open.
-func openPort(options *Options) (*port, error) {
-	options.Host = cmp.Or(options.Host, os.Getenv("NM_HOST"), "127.0.0.1")
+func openPort(ctx context.Context, options *Options, managerURL string) (*port, error) {
+	if options.Host = cmp.Or(options.Host, os.Getenv("NM_HOST")); options.Host == "" {
+		options.Host = hostToward(ctx, managerURL)
+	}
 	// A machine often knows its own name as a loopback address, which other nodes could not reach.
 	bind := ""
 	if _, err := netip.ParseAddr(options.Host); err == nil || options.Host == "localhost" {
@@ -50,6 +53,18 @@ func openPort(options *Options) (*port, error) {
 	p := &port{listener: listener, url: "http://" + net.JoinHostPort(options.Host, strconv.Itoa(options.Port))}
 	options.TrackingURL = cmp.Or(options.TrackingURL, p.url+"/")
 	return p, nil
+}
+
+// hostToward returns this machine's address on the route to a manager, at which the nodes are the most
+// likely to reach it too. Connecting a UDP socket sends nothing.
+func hostToward(ctx context.Context, managerURL string) string {
+	if manager, err := url.Parse(managerURL); err == nil {
+		if route, err := new(net.Dialer).DialContext(ctx, "udp", net.JoinHostPort(manager.Hostname(), cmp.Or(manager.Port(), "80"))); err == nil {
+			defer func() { _ = route.Close() }()
+			return route.LocalAddr().(*net.UDPAddr).IP.String()
+		}
+	}
+	return "127.0.0.1"
 }
 
 func (m *Master) startServing() error {
