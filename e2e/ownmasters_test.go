@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +20,16 @@ func (s *sandbox) buildExampleMaster() {
 	s.t.Helper()
 	built, err := exec.Command("go", "build", "-o", s.path("example"), "../am/example").CombinedOutput()
 	require.NoError(s.t, err, "%s", built)
+}
+
+// submitPythonMaster returns a command line, which the master's arguments follow.
+func (c *testCluster) submitPythonMaster() []string {
+	// The interpreter itself, since a version manager's shim needs the developer's home.
+	python, err := exec.Command(testpeer.Program(c.t, "python3"), "-c", "import sys; print(sys.executable, end='')").Output()
+	require.NoError(c.t, err)
+	script, err := filepath.Abs("../examples/python/master.py")
+	require.NoError(c.t, err)
+	return []string{"submit", "--file", script, "--", string(python), "-I", "-S", "master.py"}
 }
 
 func (c *testCluster) taskStates(id string) (states []string) {
@@ -42,14 +53,7 @@ func TestExampleMastersRunTheirCommands(t *testing.T) {
 			c.buildExampleMaster()
 			return []string{"submit", "--file", "example", "--", "./example"}
 		},
-		"Python": func(c *testCluster) []string {
-			// The interpreter itself, since a version manager's shim needs the developer's home.
-			python, err := exec.Command(testpeer.Program(c.t, "python3"), "-c", "import sys; print(sys.executable, end='')").Output()
-			require.NoError(c.t, err)
-			script, err := filepath.Abs("../examples/python/master.py")
-			require.NoError(c.t, err)
-			return []string{"submit", "--file", script, "--", string(python), "-I", "-S", "master.py"}
-		},
+		"Python": (*testCluster).submitPythonMaster,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := up(t)
@@ -100,6 +104,35 @@ func TestTheExampleMasterGoesOnAfterItsRestart(t *testing.T) {
 	require.Equal(t, api.FinalStatus_FINAL_STATUS_SUCCEEDED, app.GetFinalStatus(), app.GetDiagnostics())
 	require.Equal(t, "example", app.GetSubmission().GetType())
 	require.EqualValues(t, 4, app.GetContainersGranted(), "two masters, and each command once")
+}
+
+func TestThePythonMasterLeavesNoEarlierTryRunning(t *testing.T) {
+	c := up(t)
+	run := c.start(append(c.submitPythonMaster(), "echo $$ >> "+c.path("runs")+"; exec sleep 600")...)
+	first := c.awaitPIDs(c.path("runs"), 1)[0]
+	id := applicationID.FindString(run.stderr.String())
+	c.awaitRunning(id, 2)
+	c.must("applicationattempt", "-fail", c.report(id).GetApplication().GetAttempts()[0].GetId())
+	c.awaitPIDs(c.path("runs"), 2)
+	require.ErrorIs(t, syscall.Kill(first, 0), syscall.ESRCH, "the first try has ended before the second starts")
+
+	run.signal(syscall.SIGINT)
+	require.Contains(t, run.wait().stderr, "`clew submit` was interrupted")
+}
+
+func TestSubmitKillsAnApplicationWhoseOutputNothingReads(t *testing.T) {
+	c := up(t)
+	cmd := c.command(append(c.submitPythonMaster(), "while echo y; do sleep 0.05; done")...)
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	var stderr output
+	cmd.Stderr = &stderr
+	require.NoError(t, cmd.Start())
+	_, err = stdout.Read(make([]byte, 1))
+	require.NoError(t, errors.Join(err, stdout.Close()))
+	require.Error(t, cmd.Wait())
+	require.Contains(t, stderr.String(), "nothing reads its output")
+	require.Equal(t, api.ApplicationState_APPLICATION_STATE_KILLED, c.awaitClosed(applicationID.FindString(stderr.String())).GetState())
 }
 
 func TestAnUnmanagedMasterRunsWhereItIsSubmitted(t *testing.T) {

@@ -66,6 +66,16 @@ class Master:
     def report(self, task, state, container):
         self.unsent.append({"number": next(self.transitions), "task": task, "state": "TASK_STATE_" + state, "containerId": container})
 
+    def start_over(self, inherited):
+        """Ends what an earlier attempt left running. This master keeps no record, so it runs every command again."""
+        left = {grant["containerId"] for grant in inherited}
+        if left:
+            self.tell("Allocate", number=next(self.calls), release=list(left))
+        while left:
+            for notice in self.tell("AwaitNotices", after=self.heard).get("notices", []):
+                self.heard = int(notice["number"])
+                left.discard(notice.get("ended", {}).get("containerId"))
+
     def run(self):
         """Returns why the job failed, or None."""
         while self.waiting or self.running:
@@ -118,7 +128,7 @@ class Master:
 
 def main():
     master = Master(sys.argv[1:])
-    master.tell("RegisterMaster")
+    master.start_over(master.tell("RegisterMaster").get("inherited", []))
     failure = master.run()
     master.tell("FinishMaster", finalStatus="FINAL_STATUS_FAILED" if failure else "FINAL_STATUS_SUCCEEDED", diagnostics=failure, tasks=master.unsent)
 

@@ -127,7 +127,7 @@ func (r *runCommand) follow(interrupted context.Context, id string) error {
 	ctx, giveUp := context.WithCancelCause(r.Context())
 	defer giveUp(nil)
 	defer context.AfterFunc(interrupted, func() {
-		if err := r.kill(id, "`clew run` was interrupted"); err != nil {
+		if err := r.kill(id, "`"+r.CommandPath()+"` was interrupted"); err != nil {
 			giveUp(err)
 			return
 		}
@@ -140,7 +140,7 @@ func (r *runCommand) follow(interrupted context.Context, id string) error {
 	incomplete, err := watch.Job(ctx, r.patient, r.console, id, r.job.Count)
 	switch {
 	case errors.Is(err, syscall.EPIPE):
-		return cmp.Or(r.kill(id, "nothing reads the output of `clew run` any more"), fmt.Errorf("%s is killed, because nothing reads its output", id))
+		return cmp.Or(r.kill(id, "nothing reads the output of `"+r.CommandPath()+"` any more"), fmt.Errorf("%s is killed, because nothing reads its output", id))
 	case err != nil && (ctx.Err() != nil || r.local):
 		return err
 	case err != nil:

@@ -70,6 +70,10 @@ func newSubmitCommand() *cobra.Command {
 			return err
 		}
 		s.console = watch.NewConsole(command.OutOrStdout(), command.ErrOrStderr())
+		// With this, a reader that has left is an error to clean up after, and not the end of the process.
+		pipes := make(chan os.Signal, 1)
+		signal.Notify(pipes, syscall.SIGPIPE)
+		defer signal.Stop(pipes)
 		return connection.withBoth(func(manager, patient *client.Client) error {
 			s.manager, s.patient = manager, patient
 			return s.submit(connection)
@@ -95,11 +99,13 @@ func (s *submitCommand) submit(connection *connection) error {
 	if submission.Type, s.job.Count = s.kind, 0; s.unmanaged {
 		submission.Unmanaged, submission.MasterResource, launch = true, nil, nil
 	}
+	id := submission.GetApplicationId()
 	submitted, err := s.manager.Submit(s.Context(), submission, launch)
-	if err != nil {
+	if api.Retryable(err) {
+		return fmt.Errorf("%w; if the submission arrived, it is %s", err, id)
+	} else if err != nil {
 		return err
 	}
-	id := submission.GetApplicationId()
 	if s.detach {
 		return write(s.Command, id+"\n")
 	}
