@@ -101,6 +101,7 @@ components:
 	upgraded := c.clew("service", "upgrade", file)
 	require.Zero(t, upgraded.status, upgraded.stderr)
 	require.Contains(t, upgraded.stderr, "an upgrade leaves `queue` as it is")
+	require.NotContains(t, upgraded.stderr, "migrate", "it did not run again")
 	require.Contains(t, c.clew("service", "upgrade", file).stderr, "Nothing has changed since version 2")
 	require.EqualValues(t, 1, c.service("rollback", "shop").GetVersion())
 	c.must("service", "stop", "shop")

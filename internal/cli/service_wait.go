@@ -130,7 +130,7 @@ func (w *serviceWait) tell(s *serviceHandle, status *api.ServiceStatus, first bo
 			if instance.GetPhase() == api.InstancePhase_INSTANCE_PHASE_FAILED && judged {
 				stuck = fmt.Errorf("%s has failed, and %s; see `clew service status %s`", instance.GetName(), instance.GetDetail(), s.id())
 			}
-			if first && instance.GetPhase() == api.InstancePhase_INSTANCE_PHASE_READY {
+			if phase := instance.GetPhase(); first && (phase == api.InstancePhase_INSTANCE_PHASE_READY || phase == api.InstancePhase_INSTANCE_PHASE_SUCCEEDED) {
 				w.said[subject] = words
 			}
 			w.say(subject, words)
