@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -86,6 +87,23 @@ func TestOldAttemptsContainersAndLogsAreStillFound(t *testing.T) {
 	require.Regexp(t, `\n +gc.log\t +10\t`, c.must("yarn", "logs", "-containerId", task, "-show_container_log_info"))
 	require.NotContains(t, c.must("logs", task, "-log_files_pattern", `^g`), "stdout")
 	c.refused("regular expressions", "logs", task, "-log_files_pattern", `*.log`)
+}
+
+func TestYarnReadsListsAndBlanksAsScriptsWriteThem(t *testing.T) {
+	c := up(t)
+	id := c.awaitClosed(c.detach("--tag", "nightly", "--", "echo", "out")).GetId()
+	kind := c.report(id).GetApplication().GetSubmission().GetType()
+	for _, filter := range [][]string{
+		{"-appStates", "FAILED,", "FINISHED"},
+		{"-appStates", "ALL", "-appTypes", "spark, " + kind},
+		{"-appStates", "ALL", "-appTags", "weekly, nightly"},
+		{"-appStates", "ALL", "-appTags", " ", "-appTypes", ","},
+	} {
+		assert.Contains(t, c.clew(append([]string{"yarn", "application", "-list"}, filter...)...).stdout, id, filter)
+	}
+	assert.Contains(t, c.clew("yarn", "logs", "-applicationId", id, "-log_files", ".*").stdout, "LogContents:\nout\n")
+	assert.Contains(t, c.clew("yarn", "-help").stdout, "applicationattempt")
+	assert.Equal(t, 255, c.clew("yarn", "queue", "-status", "").status, "a variable that is not set does not mean root")
 }
 
 func TestASignalReachesItsContainer(t *testing.T) {

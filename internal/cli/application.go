@@ -85,7 +85,8 @@ func newApplicationCommand() *cobra.Command {
 }
 
 func (a *applicationCommand) list() error {
-	if len(a.states) == 0 {
+	a.types, a.tags = withoutBlanks(a.types), withoutBlanks(a.tags)
+	if len(withoutBlanks(a.states)) == 0 {
 		a.states = []string{"SUBMITTED", "ACCEPTED", "RUNNING"}
 	}
 	states, err := yarnStates("application", a.states, yarnview.AppStates)

@@ -33,7 +33,7 @@ func (l *logsCommand) check(args []string) error {
 		}
 		l.app = id.Attempt.App.String()
 	}
-	if slices.Contains(l.files, "ALL") || slices.Contains(l.patterns, "ALL") {
+	if slices.Contains(l.files, "ALL") || slices.Contains(l.files, ".*") || slices.Contains(l.patterns, "ALL") {
 		l.files, l.patterns = nil, nil
 	}
 	given := l.Flags().Changed

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,6 +39,9 @@ func newQueueCommand() *cobra.Command {
 		}
 		if err := noArguments(command, args); err != nil {
 			return err
+		}
+		if name == "" { // The manager would take it for root, and a script would watch the wrong queue.
+			return misuse(errors.New("the queue's name is empty; give one, such as root"))
 		}
 		return connection.with(func(manager *client.Client) error {
 			if asYarn(command) {

@@ -87,6 +87,9 @@ func takeScriptOptions(root *cobra.Command, args []string) ([]string, error) {
 		}
 		args = args[2:] // There is no log whose level could change.
 	}
+	if len(args) > 0 && args[0] == "-help" {
+		args = []string{"--help"}
+	}
 	root.Annotations = map[string]string{confAnnotation: dir}
 	return args, nil
 }

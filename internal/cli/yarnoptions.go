@@ -106,11 +106,21 @@ func onlyWith(command *cobra.Command, action string, actionsOf map[string][]stri
 	return misuse(err)
 }
 
+// withoutBlanks reads a list as YARN does, where "a, b," is a and b.
+func withoutBlanks(items []string) (kept []string) {
+	for _, item := range items {
+		if item = strings.TrimSpace(item); item != "" {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
 // yarnStates checks names of states, in any case, and returns them in YARN's order.
 func yarnStates(what string, given, known []string) ([]string, error) {
 	chosen := map[string]bool{}
-	for _, name := range given {
-		state := strings.ToUpper(strings.TrimSpace(name))
+	for _, name := range withoutBlanks(given) {
+		state := strings.ToUpper(name)
 		if chosen[state] = true; state != "ALL" && !slices.Contains(known, state) {
 			list := strings.Join(known, ",")
 			valid := map[string]string{"application": "ALL," + list, "node": list + "."}[what]
