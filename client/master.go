@@ -80,7 +80,7 @@ func (m *Master) Do(request *http.Request) (response *http.Response, err error) 
 	err = rpc.Retry(ctx, patience, func() error {
 		found, err := m.find(ctx)
 		if err == nil {
-			response, err = m.send(found, request)
+			response, err = m.send(found, request) //nolint:bodyclose // It is the caller's.
 		}
 		return err
 	})

@@ -93,7 +93,7 @@ func TestTheProxyCallsOnlyAMastersNodeAndTheHostsListed(t *testing.T) {
 	}
 
 	visit(elsewhere).is(http.StatusForbidden, "clew.web-proxy.hosts")
-	visit("http://127.0.0.1@"+strings.TrimPrefix(elsewhere, "http://")).is(http.StatusForbidden)
+	visit("http://127.0.0.1@" + strings.TrimPrefix(elsewhere, "http://")).is(http.StatusForbidden)
 	redirected := visit(pageOn(t, "127.0.0.1", http.RedirectHandler(elsewhere, http.StatusFound).ServeHTTP))
 	require.Equal(t, elsewhere, redirected.is(http.StatusFound).header.Get("Location"))
 	require.Zero(t, strayCalls.Load())

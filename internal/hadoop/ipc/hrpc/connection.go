@@ -130,7 +130,7 @@ func (c *connection) readCall(ctx context.Context) (func(), error) {
 	method, refusal := c.find(named)
 	if refusal != nil {
 		release()
-		return func() { c.fail(header, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, *refusal) }, nil
+		return func() { c.fail(header, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, *refusal) }, nil //nolint:nilerr // The client has been told, and the connection goes on.
 	}
 	request := method.newRequest()
 	if err := frame.Next(request); err != nil {
