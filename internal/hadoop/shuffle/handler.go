@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// maxTransfers bounds the files and buffers in use. Further requests are told to come back.
-	maxTransfers = 1024
 	retryAfterMs = "1000"
 	// A reducer that takes longer than stallPatience over one piece is dropped. It may be busy merging.
 	pieceBytes    = 4 << 20
@@ -37,11 +35,11 @@ type outputs interface {
 type handler struct {
 	outputs   outputs
 	logger    *slog.Logger
-	transfers chan struct{}
+	transfers transfers
 }
 
 func newHandler(from outputs, logger *slog.Logger) *handler {
-	return &handler{outputs: from, logger: logger, transfers: make(chan struct{}, maxTransfers)}
+	return &handler{outputs: from, logger: logger, transfers: transfers{of: map[cluster.AppID]int{}}}
 }
 
 // request is one reducer's call for its part of some maps.
@@ -90,13 +88,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set(replyHashHeader, key.hash(hash))
-	select {
-	case h.transfers <- struct{}{}:
-		defer func() { <-h.transfers }()
-		h.answer(w, asked)
-	default:
+	if !h.transfers.begin(asked.app) {
 		refuseAsBusy(w)
+		return
 	}
+	defer h.transfers.end(asked.app)
+	h.answer(w, asked)
 }
 
 func refuseAsBusy(w http.ResponseWriter) {

@@ -172,12 +172,31 @@ func TestOnlyASignedAndWellFormedRequestIsServed(t *testing.T) {
 	}
 }
 
+// stall takes all the transfers that an application can get.
+func (n *node) stall(app string) {
+	id, err := cluster.ParseAppID(app)
+	require.NoError(n.t, err)
+	for range maxTransfers {
+		n.handler.transfers.begin(id)
+	}
+}
+
+func TestStalledJobsLeaveRoomForAnother(t *testing.T) {
+	n := startNode(t)
+	n.write("m", "a")
+	n.stall("application_1700000000000_0002")
+	n.stall("application_1700000000000_0003")
+	for range maxTransfers / 4 { // More than there is room for, if one were not given back.
+		parts, err := n.fetchAs(appID, n.key, 0, "m")
+		require.NoError(t, err)
+		require.Equal(t, []string{"a"}, parts)
+	}
+}
+
 func TestABusyOrAbsentNodeIsWorthAnotherTry(t *testing.T) {
 	n := startNode(t)
 	n.write("m", "a")
-	for range maxTransfers {
-		n.handler.transfers <- struct{}{}
-	}
+	n.stall(appID)
 	status, header, _ := n.get("/mapOutput?job=job_1700000000000_0001&reduce=0&map=m")
 	require.Equal(t, http.StatusTooManyRequests, status)
 	require.Equal(t, "1000", header.Get("Retry-After"))
