@@ -21,8 +21,12 @@ const (
 	KindGrant        = "ContainerToken"
 )
 
-// maxMasks is one for each further key that can be live at once.
-const maxMasks = 3
+const (
+	// maxMasks is one for each further key that can be live at once.
+	maxMasks = 3
+	// maxIdentifierFields is several times what Wrap writes.
+	maxIdentifierFields = 32
+)
 
 // Wrap turns a token of clew's into one of Hadoop's. The identifier, which crosses the network in
 // clear, holds the claims. The password is the signature. So the two are one token, with one id,
@@ -69,14 +73,23 @@ func mask(password, signature []byte) []byte {
 	return pad[:]
 }
 
+// parseIdentifier returns nil for one that Wrap cannot have made.
+func parseIdentifier(identifier []byte) *yarnpb.Identifier {
+	own := &yarnpb.Identifier{}
+	if hasMoreFields(identifier, maxIdentifierFields) || proto.Unmarshal(identifier, own) != nil || own.Claims == nil || len(own.GetMaskedPasswords()) > maxMasks {
+		return nil
+	}
+	return own
+}
+
 // Unwrap returns the token that Wrap was given, as signed by one of the keys or else by the first that
 // signed it. The caller must verify it. What Wrap did not make gives "".
 func Unwrap(t Token, keys ...auth.Key) string {
 	if token, ok := Redeem(t.Identifier, keys, func(password []byte) bool { return subtle.ConstantTimeCompare(password, t.Password) == 1 }); ok {
 		return token
 	}
-	var own yarnpb.Identifier
-	if proto.Unmarshal(t.Identifier, &own) != nil || own.Claims == nil {
+	own := parseIdentifier(t.Identifier)
+	if own == nil {
 		return ""
 	}
 	return auth.Join(own.GetClaims(), t.Password)
@@ -85,8 +98,8 @@ func Unwrap(t Token, keys ...auth.Key) string {
 // Redeem returns the token of an identifier, if the one who sent it knows its password under one of
 // the keys. The caller must still verify that token: it may have expired, or been revoked.
 func Redeem(identifier []byte, keys auth.Keys, knows func(password []byte) bool) (token string, ok bool) {
-	var own yarnpb.Identifier
-	if proto.Unmarshal(identifier, &own) != nil || len(own.GetMaskedPasswords()) > maxMasks {
+	own := parseIdentifier(identifier)
+	if own == nil {
 		return "", false
 	}
 	for _, key := range keys {

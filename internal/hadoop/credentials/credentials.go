@@ -7,7 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/internal/hadoop/yarnpb"
 )
@@ -108,11 +109,11 @@ func parseWritable(data []byte) (file File, _ error) {
 
 func parseProtobuf(data []byte) (file File, _ error) {
 	var all yarnpb.Credentials
-	if err := (protodelim.UnmarshalOptions{MaxSize: int64(max(1, len(data)))}).UnmarshalFrom(bytes.NewReader(data), &all); err != nil {
-		return file, errCutShort
-	}
-	if max(len(all.GetTokens()), len(all.GetSecrets())) > maxEntries {
+	message, length := protowire.ConsumeBytes(data)
+	if hasMoreFields(message, maxEntries) {
 		return file, fmt.Errorf("it has more than %d entries", maxEntries)
+	} else if length < 0 || proto.Unmarshal(message, &all) != nil {
+		return file, errCutShort
 	}
 	for _, entry := range all.GetTokens() {
 		file.Tokens = append(file.Tokens, Named[Token]{entry.GetAlias(), FromProto(entry.GetToken())})
@@ -121,6 +122,18 @@ func parseProtobuf(data []byte) (file File, _ error) {
 		file.Secrets = append(file.Secrets, Named[[]byte]{entry.GetAlias(), entry.GetSecret()})
 	}
 	return file, nil
+}
+
+// hasMoreFields is asked before a message is decoded, where two bytes can become a hundred.
+func hasMoreFields(message []byte, most int) bool {
+	for range most + 1 {
+		_, _, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return false
+		}
+		message = message[length:]
+	}
+	return true
 }
 
 // FromProto undoes Token.Proto.

@@ -5,11 +5,14 @@ import (
 	"encoding/hex"
 	"math"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/auth"
@@ -117,4 +120,26 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTinyEntriesAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	file := protowire.AppendBytes([]byte(magic+"\x01"), bytes.Repeat([]byte{0x0a, 0}, 1<<20))
+	identifier, err := proto.Marshal(&yarnpb.Identifier{Claims: new("claims"), MaskedPasswords: make([][]byte, 1<<20)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, refused := range map[string]func() bool{
+		"a file": func() bool {
+			_, err := Parse(file)
+			return err != nil && strings.Contains(err.Error(), "more than 10000 entries")
+		},
+		"an identifier": func() bool { return Unwrap(Token{Identifier: identifier}, auth.Key("key")) == "" },
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		ok := refused()
+		if runtime.ReadMemStats(&after); !ok || after.TotalAlloc-before.TotalAlloc > 1<<20 {
+			t.Errorf("%s: refused is %t, after %d MiB", name, ok, (after.TotalAlloc-before.TotalAlloc)>>20)
+		}
+	}
 }
