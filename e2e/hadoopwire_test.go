@@ -188,6 +188,9 @@ func TestHadoopsTokensOpenOnlyWhatTheyAreFor(t *testing.T) {
 
 	c.must("token", "revoke", "--user", "etl")
 	requireThrown(t, "InvalidToken", user.Call(clientPB, "getNewApplication", &yarnpb.Empty{}, nil))
+	// A token that can make no call opens no connection, on which it could hold memory.
+	requireThrown(t, "InvalidToken", hrpctest.Dial(t, c.clientPort).Login(token))
+	requireThrown(t, "AccessControlException", hrpctest.Dial(t, node.RemoteAddr().String()).Login(credentials.FromProto(grant)))
 }
 
 func TestATokenKeepsItsIDInHadoopsForm(t *testing.T) {

@@ -11,9 +11,11 @@ import (
 	"github.com/clew/clew/internal/hadoop/ipc/hrpc"
 	"github.com/clew/clew/internal/hadoop/yarnpb"
 	"github.com/clew/clew/internal/hadoop/yarnview"
+	"github.com/clew/clew/internal/rpc"
 )
 
 func (m manager) clientMethods() hrpc.Protocol {
+	lists := make(turns, maxOpenLists)
 	return hrpc.Protocol{
 		"getNewApplication":           hrpc.Handle(m.newApplication),
 		"submitApplication":           hrpc.Handle(m.submit),
@@ -25,20 +27,38 @@ func (m manager) clientMethods() hrpc.Protocol {
 		"signalToContainer":           hrpc.Handle(m.signal),
 
 		"getApplicationReport":        hrpc.Handle(m.application),
-		"getApplications":             hrpc.Handle(m.applications),
+		"getApplications":             hrpc.Handle(inTurn(lists, m.applications)),
 		"getApplicationAttemptReport": hrpc.Handle(m.attempt),
 		"getApplicationAttempts":      hrpc.Handle(m.attempts),
 		"getContainerReport":          hrpc.Handle(m.container),
-		"getContainers":               hrpc.Handle(m.containers),
+		"getContainers":               hrpc.Handle(inTurn(lists, m.containers)),
 
 		"getClusterMetrics":    hrpc.Handle(m.nodeCounts),
-		"getClusterNodes":      hrpc.Handle(m.nodes),
+		"getClusterNodes":      hrpc.Handle(inTurn(lists, m.nodes)),
 		"getClusterNodeLabels": hrpc.Handle(m.labels),
 		"getResourceTypeInfo":  hrpc.Handle(m.resourceTypes),
-		"getQueueInfo":         hrpc.Handle(m.queue),
+		"getQueueInfo":         hrpc.Handle(inTurn(lists, m.queue)),
 		"getQueueUserAcls":     hrpc.Handle(m.queueRights),
 		"getResourceProfiles":  hrpc.Handle(noProfiles),
 		"getResourceProfile":   hrpc.Handle(noProfiles),
+	}
+}
+
+// maxOpenLists bounds the memory of the lists that are being gathered, each of which may take 100 MB.
+const maxOpenLists = 4
+
+// turns has a place for each call that may run at once.
+type turns chan struct{}
+
+func inTurn[Request, Response any](places turns, answer func(context.Context, Request) (Response, error)) func(context.Context, Request) (Response, error) {
+	return func(ctx context.Context, request Request) (none Response, _ error) {
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+			return answer(ctx, request)
+		case <-ctx.Done():
+			return none, rpc.WithCause(ctx, ctx.Err())
+		}
 	}
 }
 

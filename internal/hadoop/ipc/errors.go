@@ -15,7 +15,7 @@ const yarnExceptions = "org.apache.hadoop.yarn.exceptions."
 // The exceptions that Java's clients act on.
 const (
 	// A client calls again after these two, under high availability at the next manager.
-	classRetry   = "java.io.IOException"
+	classRetry   = hrpc.ClassRetry
 	classStandby = "org.apache.hadoop.ipc.StandbyException"
 
 	classYarn         = yarnExceptions + "YarnException"

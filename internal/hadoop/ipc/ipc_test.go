@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -48,6 +49,26 @@ func TestACallWaitsForABusyDaemonAndIsThenSentOn(t *testing.T) {
 		require.Equal(t, &hrpc.Exception{Class: classRetry, Message: "why"}, failing(1000, api.ErrorKind_ERROR_KIND_UNAVAILABLE))
 		require.Equal(t, &hrpc.Exception{Class: classStandby, Message: "why"}, failing(1, api.ErrorKind_ERROR_KIND_NOT_LEADER))
 		require.Equal(t, &hrpc.Exception{Class: classYarn, Message: "why"}, failing(1, api.ErrorKind_ERROR_KIND_REJECTED))
+	})
+}
+
+func TestOnlySoManyListsAreGatheredAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var begun atomic.Int32
+		finish := make(chan struct{})
+		list := inTurn(make(turns, maxOpenLists), func(context.Context, int) (int, error) {
+			begun.Add(1)
+			<-finish
+			return 0, nil
+		})
+		for range 64 {
+			go func() { _, _ = list(t.Context(), 0) }()
+		}
+		synctest.Wait()
+		require.EqualValues(t, maxOpenLists, begun.Load())
+		close(finish)
+		synctest.Wait()
+		require.EqualValues(t, 64, begun.Load())
 	})
 }
 

@@ -6,6 +6,7 @@ package ipc
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -86,6 +87,9 @@ func (m manager) redeem(identifier []byte, knows func([]byte) bool) (string, err
 	token, ok := credentials.Redeem(identifier, m.Guard.Live(), knows)
 	if !ok {
 		return "", m.refuseToken(errors.New("the token is not one of this cluster's, or its key has been retired; ask an administrator for one from `clew token`"))
+	}
+	if _, err := m.Guard.Verify(token, time.Now()); err != nil { // Or its holder would be let to send large frames.
+		return "", m.refuseToken(err)
 	}
 	return token, nil
 }

@@ -56,6 +56,11 @@ func (n node) redeem(identifier []byte, knows func([]byte) bool) (string, error)
 	if !ok {
 		return "", throw(hrpc.ClassInvalidToken, "the token was not made for this node")
 	}
+	// A call about no container checks only the token, which may have expired or be of another kind.
+	ctx := context.WithValue(context.Background(), nodeTokenKey{}, token)
+	if _, err := callNode(ctx, n.Containers().GetContainerStatuses, &api.GetContainerStatusesRequest{}); err != nil {
+		return "", exception(err)
+	}
 	return token, nil
 }
 

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/clew/clew/internal/hadoop/yarnpb"
@@ -32,14 +31,14 @@ type connection struct {
 	*Server
 	socket net.Conn
 	reader *bufio.Reader
-	memory *semaphore.Weighted
+	memory *memory
 	caller Caller
 	// latest is the header of the frame that was read last.
 	latest  *yarnpb.CallHeader
 	writing sync.Mutex
 }
 
-func (s *Server) converse(ctx context.Context, socket net.Conn, memory *semaphore.Weighted) {
+func (s *Server) converse(ctx context.Context, socket net.Conn, memory *memory) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	ctx, hangUp := context.WithCancel(ctx)
@@ -88,10 +87,9 @@ func (c *connection) readLength(limit uint32) (uint32, error) {
 func (c *connection) readFrame(ctx context.Context, length uint32) (frame Frame, release func(), err error) {
 	release = func() {}
 	if length > smallFrameBytes {
-		if err := c.memory.Acquire(ctx, int64(length)); err != nil {
+		if release, err = c.memory.forRequest(ctx, c.caller, int64(length)); err != nil {
 			return nil, nil, err
 		}
-		release = func() { c.memory.Release(int64(length)) }
 		_ = c.socket.SetReadDeadline(time.Now().Add(patience))
 	}
 	frame = make(Frame, length)
@@ -192,6 +190,12 @@ func replyTo(call *yarnpb.CallHeader, status yarnpb.ReplyStatus) *yarnpb.ReplyHe
 }
 
 func (c *connection) succeed(call *yarnpb.CallHeader, response proto.Message) {
+	release, ok := c.memory.forReply(int64(proto.Size(response)))
+	if !ok {
+		c.fail(call, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, &Exception{ClassRetry, "other clients have yet to read their large replies; call again"})
+		return
+	}
+	defer release()
 	frame, err := AppendFrame(nil, replyTo(call, yarnpb.ReplyStatus_REPLY_STATUS_SUCCESS), response)
 	if err != nil {
 		c.fail(call, yarnpb.ReplyStatus_REPLY_STATUS_ERROR, withCode(yarnpb.ErrorCode_ERROR_CODE_SERVER, err))

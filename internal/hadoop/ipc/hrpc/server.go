@@ -26,6 +26,8 @@ const (
 	// smallFrameBytes bounds a frame from a stranger. Larger ones share largeFramesBytes, and wait their turn.
 	smallFrameBytes  = 16 << 10
 	largeFramesBytes = 4 * maxFrameBytes
+	// largeRepliesBytes is twice the longest reply that Java takes.
+	largeRepliesBytes = 256 << 20
 
 	// patience is for the handshake, and for each frame once it has begun.
 	patience = 30 * time.Second
@@ -90,7 +92,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	defer stop()
 	defer func() { _ = listener.Close() }()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	places, memory := semaphore.NewWeighted(maxConnections), semaphore.NewWeighted(largeFramesBytes)
+	places, memory := semaphore.NewWeighted(maxConnections), newMemory()
 	for places.Acquire(ctx, 1) == nil {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -117,6 +119,8 @@ const (
 	classNoSuchMethod   = "org.apache.hadoop.ipc.RpcNoSuchMethodException"
 	classNoSuchProtocol = "org.apache.hadoop.ipc.RpcNoSuchProtocolException"
 	classVersion        = "org.apache.hadoop.ipc.RPC$VersionMismatch"
+	// ClassRetry makes a client call again, under high availability at the next manager.
+	ClassRetry = "java.io.IOException"
 	// ClassInvalidToken makes a client give up at once.
 	ClassInvalidToken = "org.apache.hadoop.security.token.SecretManager$InvalidToken"
 )

@@ -13,6 +13,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/internal/hadoop/credentials"
 	"github.com/clew/clew/internal/hadoop/ipc/hrpc"
@@ -53,6 +56,9 @@ func serve(t testing.TB) fixture {
 				case <-ctx.Done():
 				}
 				return nil, nil
+			}),
+			"large": hrpc.Handle(func(context.Context, *yarnpb.Empty) (*yarnpb.GroupsResponse, error) {
+				return &yarnpb.GroupsResponse{Groups: slices.Repeat([]string{strings.Repeat("g", 1<<20)}, 30)}, nil
 			}),
 			"panic": hrpc.Handle(func(context.Context, *yarnpb.Empty) (*yarnpb.Empty, error) { panic("on purpose") }),
 		}},
@@ -213,8 +219,8 @@ func TestBadInputEndsItsOwnConnectionAlone(t *testing.T) {
 func TestLargeFramesShareABoundedMemory(t *testing.T) {
 	f := serve(t)
 	var clients []*hrpctest.Client
-	for range 40 {
-		client := hrpctest.Dial(t, f.address).Send(hello)
+	for i := range 40 {
+		client := hrpctest.Dial(t, f.address).As(fmt.Sprint("user", i), "")
 		who(client)
 		clients = append(clients, client.Send(length(16<<20)))
 	}
@@ -233,6 +239,45 @@ func TestLargeFramesShareABoundedMemory(t *testing.T) {
 	if err := hrpctest.Dial(t, f.address).Send(hello).Call(protocol, "who", large, &yarnpb.GroupsResponse{}); err != nil {
 		t.Errorf("the truncated frames kept their memory: %v", err)
 	}
+}
+
+func TestOneCallersStalledFramesHoldUpNobodyElse(t *testing.T) {
+	f := serve(t)
+	for range 40 {
+		client := hrpctest.Dial(t, f.address).As("stalled", "")
+		who(client)
+		client.Send(length(16 << 20))
+	}
+	large := &yarnpb.AllocateRequest{PlacementRequests: [][]byte{make([]byte, 20<<10)}}
+	if err := hrpctest.Dial(t, f.address).As("etl", "").Call(protocol, "who", large, &yarnpb.GroupsResponse{}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestUnreadRepliesShareABoundedMemory(t *testing.T) {
+	f := serve(t)
+	var unread []*hrpctest.Client
+	ask := func() (replyBytes uint32) {
+		client := hrpctest.Dial(t, f.address).Send(hello, hrpctest.CallFrame(1, protocol, "large", &yarnpb.Empty{}))
+		if err := binary.Read(client, binary.BigEndian, &replyBytes); err != nil {
+			t.Fatal(err)
+		}
+		unread = append(unread, client)
+		return replyBytes
+	}
+	for ask() > 1<<20 {
+		if len(unread) > 8 {
+			t.Fatalf("%d replies of 30 MiB wait to be read", len(unread))
+		}
+	}
+	patient := hrpctest.Dial(t, f.address).Send(hello)
+	if err := patient.Call(protocol, "large", &yarnpb.Empty{}, &yarnpb.Empty{}); patient.Reply.GetException() != "java.io.IOException" || who(patient) != "||" {
+		t.Errorf("want to be told to call again, and small calls answered; got %v", err)
+	}
+	for _, client := range unread {
+		_ = client.Close()
+	}
+	require.Eventually(t, func() bool { return patient.Call(protocol, "large", &yarnpb.Empty{}, &yarnpb.Empty{}) == nil }, time.Minute, 10*time.Millisecond)
 }
 
 // FuzzConnection requires that whatever a client sends, it gets whole frames, an end, and never a token.
