@@ -6,15 +6,19 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"connectrpc.com/connect"
 	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/am"
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/api/apiconnect"
+	"github.com/clew/clew/internal/rpc"
 )
 
 // masterWithPage starts an application of the administrator's, for whose master the test speaks.
@@ -112,4 +116,50 @@ func TestATicketOnlyReadsOneMastersPages(t *testing.T) {
 	require.NotContains(t, answer.body, strings.Split(ticketed, "/")[2])
 	askREST(t, "PUT", c.url+ticketed, "{}").is(http.StatusMethodNotAllowed)
 	require.Equal(t, "/proxy/"+other+"/jobs?a=1", askREST(t, "GET", c.url+strings.Replace(ticketed, id, other, 1), "").is(http.StatusFound).header.Get("Location"))
+}
+
+// redirectAsAsked sends a caller to the address in its query.
+func redirectAsAsked(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Location", r.URL.Query().Get("to"))
+	w.WriteHeader(http.StatusTemporaryRedirect)
+}
+
+func TestAMasterCannotRedirectATokenOrAChangeOutOfItsPages(t *testing.T) {
+	c := up(t, "--auth", "simple")
+	page := pageOn(t, "127.0.0.1", redirectAsAsked)
+	id, master := c.masterWithPage(page)
+	root, token := "/proxy/"+id, c.bearer("--user", "ann")
+	for _, to := range []string{"http://127.0.0.2:1/", c.url + clusterAPI + "/apps/" + id + "/state", root + "/%2e%2E/application_1_0001/kill?id=1"} {
+		address := c.url + root + "/?to=" + url.QueryEscape(to)
+		require.Empty(t, askREST(t, "GET", address, "", token...).is(http.StatusForbidden, "leads out of").header.Get("Location"))
+		require.Empty(t, askREST(t, "PUT", address, `{"state": "KILLED"}`).is(http.StatusForbidden, "leads out of").header.Get("Location"))
+		askREST(t, "GET", address, "").is(http.StatusTemporaryRedirect)
+	}
+	require.Equal(t, root+"/jobs/", askREST(t, "GET", c.url+root+"/?to=/jobs/", "", token...).is(http.StatusTemporaryRedirect).header.Get("Location"))
+
+	secret, err := os.ReadFile(c.path("token-of-" + c.containers(id)[0].GetId()))
+	require.NoError(t, err)
+	master.Close()
+	_, err = rpc.Dial(c.peer(strings.TrimSpace(string(secret))), apiconnect.NewMasterServiceClient).FinishMaster(t.Context(),
+		connect.NewRequest(&api.FinishMasterRequest{FinalStatus: api.FinalStatus_FINAL_STATUS_SUCCEEDED, TrackingUrl: page + "/history"}))
+	require.NoError(t, err)
+	askREST(t, "GET", c.url+root+"/", "", token...).is(http.StatusForbidden, page+"/history")
+	require.Equal(t, page+"/history", askREST(t, "GET", c.url+root+"/", "").is(http.StatusFound).header.Get("Location"))
+}
+
+func TestABrowserConfirmsALinkBelowAMastersFrontPage(t *testing.T) {
+	c := up(t, "--auth", "simple")
+	var calls atomic.Int32
+	id, _ := c.masterWithPage(pageOn(t, "127.0.0.1", func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
+	root := c.url + "/proxy/" + id
+	// A request that another master redirected still has the site of the viewer's own click.
+	for _, site := range []string{"cross-site", "same-origin", "none"} {
+		for _, accept := range []string{"text/html", "image/*"} {
+			for _, link := range []string{"/?id=1&user.name=ann", "/jobs/1/yarn-cancel"} {
+				askREST(t, "GET", root+link, "", "Sec-Fetch-Site", site, "Accept", accept).is(http.StatusOK, "Open it")
+			}
+		}
+		askREST(t, "GET", root+"/?user.name=ann", "", "Sec-Fetch-Site", site, "Accept", "text/html").is(http.StatusFound)
+	}
+	require.Zero(t, calls.Load())
 }

@@ -78,6 +78,12 @@ func TestAMastersPageWorksInABrowserAndCannotActAsTheViewer(t *testing.T) {
 	b.enter("a")
 	b.sees("p", "killed")
 
+	// A redirect keeps the standing of the address that the viewer typed.
+	lure, _ := c.masterWithPage(pageOn(t, "127.0.0.1", http.RedirectHandler(c.url+"/proxy/"+other+"/kill?id=2", http.StatusFound).ServeHTTP))
+	b.open(c.url + "/proxy/" + lure + "/")
+	require.EqualValues(t, 1, kills.Load())
+	b.sees("code", "/kill?id=2")
+
 	askREST(t, "GET", ticketed, "").is(http.StatusOK)
 	c.must("token", "revoke", "--user", "ann")
 	askREST(t, "GET", ticketed, "").is(http.StatusFound)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -41,10 +42,10 @@ var (
 
 // fetch asks a master for a page, and passes its answer on.
 func (p *proxy) fetch(ctx context.Context, v *visit, user string, attempt *api.Attempt) error {
-	if !p.fetches.TryAcquire(1) {
-		return refusal{http.StatusServiceUnavailable, fmt.Sprintf("the proxy is fetching %d pages, which is its limit; try again", maxFetches)}
+	if err := p.fetches.take(user); err != nil {
+		return err
 	}
-	defer p.fetches.Release(1)
+	defer p.fetches.release(user)
 	ctx, cancel := context.WithTimeout(ctx, fetchPatience)
 	defer cancel()
 	page, _ := pageOf(attempt.GetTrackingUrl(), v)
@@ -67,6 +68,8 @@ func (p *proxy) fetch(ctx context.Context, v *visit, user string, attempt *api.A
 	if location := response.Header.Get("Location"); location != "" {
 		if location, err = relocate(v, attempt.GetTrackingUrl(), page, location); err != nil {
 			return err
+		} else if err := v.checkExit(location); err != nil {
+			return err
 		}
 		v.w.Header().Set("Location", location)
 	}
@@ -75,19 +78,13 @@ func (p *proxy) fetch(ctx context.Context, v *visit, user string, attempt *api.A
 }
 
 func (p *proxy) request(ctx context.Context, v *visit, user string, page *url.URL, attempt *api.Attempt) (*http.Request, error) {
-	body := io.Reader(http.NoBody)
-	if v.r.Method == http.MethodPut && v.r.ContentLength != 0 {
-		if v.r.ContentLength < 0 || v.r.ContentLength > maxPutBytes {
-			return nil, refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the proxy takes a body with a Content-Length of at most %d bytes", maxPutBytes)}
-		}
-		body = v.r.Body
+	body, err := v.body()
+	if err != nil {
+		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, v.r.Method, page.String(), body)
+	request, err := http.NewRequestWithContext(ctx, v.r.Method, page.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, refusal{http.StatusBadRequest, "the address cannot be passed on to the master"}
-	}
-	if body != http.NoBody {
-		request.ContentLength = v.r.ContentLength
 	}
 	copyHeaders(request.Header, v.r.Header, toMaster)
 	request.Header.Set(loopHeader, "1")
@@ -101,6 +98,23 @@ func (p *proxy) request(ctx context.Context, v *visit, user string, page *url.UR
 		request.Header.Set(rpc.PassHeader, found.GetPass())
 	}
 	return request, nil
+}
+
+// body reads a PUT's whole body first, since a round trip waits for a stalled one even after its context has ended.
+func (v *visit) body() ([]byte, error) {
+	if v.r.Method != http.MethodPut {
+		return nil, nil
+	}
+	control := http.NewResponseController(v.w)
+	_ = control.SetReadDeadline(time.Now().Add(answerPatience))
+	body, err := io.ReadAll(http.MaxBytesReader(v.w, v.r.Body, maxPutBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the proxy takes a body of at most %d bytes", maxPutBytes)}
+	} else if err != nil {
+		return nil, refusal{http.StatusBadRequest, fmt.Sprintf("the body did not arrive whole: %v", err)}
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return body, nil
 }
 
 func transportTo(addresses []netip.Addr) *http.Transport {

@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/adapter"
 	"github.com/clew/clew/internal/cluster"
@@ -27,9 +25,6 @@ const (
 	viewPrefix  = "/view/"
 	// refusedPrefix is where Hadoop's AmIpFilter sends a request that did not come from the proxy.
 	refusedPrefix = "/proxy/redirect/"
-
-	// maxFetches bounds the connections that masters can hold open. A browser makes six at a time.
-	maxFetches = 512
 )
 
 type proxy struct {
@@ -37,7 +32,7 @@ type proxy struct {
 	settings config.Web
 	sessions *signin.Sessions
 	tickets  *tickets
-	fetches  *semaphore.Weighted
+	fetches  *slots
 }
 
 // Mount adds the proxy to a manager's port.
@@ -46,7 +41,7 @@ func Mount(manager *adapter.Manager, settings config.Web) error {
 	if err != nil {
 		return err
 	}
-	p := &proxy{manager, settings, signin.New(manager.Guard.Current), tickets, semaphore.NewWeighted(maxFetches)}
+	p := &proxy{manager, settings, signin.New(manager.Guard.Current), tickets, &slots{byViewer: map[string]int{}}}
 	manager.Mux.Handle(proxyPrefix, p.route(p.byCredentials))
 	manager.Mux.Handle(viewPrefix, p.route(p.byTicket))
 	manager.Mux.HandleFunc("GET "+storageScriptPath, serveStorageScript)
@@ -129,16 +124,19 @@ func (p *proxy) byCredentials(v *visit) error {
 	defer leave()
 	claim.Remember(v.w, r)
 	attempt, err := p.serving(ctx, v)
-	switch site := r.Header.Get("Sec-Fetch-Site"); {
+	// Under simple authentication there is no session, and what a page embeds need not ask for HTML.
+	steerable := byCookie || r.Header.Get("Sec-Fetch-Site") != "" && r.Header.Get("Authorization") == "" && r.Method != http.MethodPut
+	switch {
 	case attempt == nil:
 		return err
+	case steerable && (v.query != "" || v.rest != "" && v.rest != "/"):
+		// Spark and Flink kill a job on a GET. Where the request seems to come from proves nothing: after another
+		// master's redirect, it still looks like the viewer's own.
+		confirm(v, v.address(p.tickets.issue(v, claim.Credentials, attempt)))
 	case !browser && v.rest == "":
 		redirect(v.w, withQuery(v.root()+"/", r.URL.RawQuery)) // Relative links need the slash.
 	case !browser:
 		return p.fetch(ctx, v, user, attempt)
-	case claim.Token != "" && v.query != "" && site != "none" && site != "same-origin":
-		// A master may act on a GET, as Spark's does to kill a job. Another page must not ask for that in the viewer's name.
-		confirm(v, v.address(p.tickets.issue(v, claim.Credentials, attempt)))
 	default:
 		redirect(v.w, v.address(p.tickets.issue(v, claim.Credentials, attempt)))
 	}
@@ -204,6 +202,9 @@ func (p *proxy) serving(ctx context.Context, v *visit) (*api.Attempt, error) {
 		}
 	}
 	if page, usable := pageOf(history, v); usable {
+		if err := v.checkExit(page.String()); err != nil {
+			return nil, err
+		}
 		redirect(v.w, page.String()) // A history server, which the viewer visits alone.
 	} else {
 		redirect(v.w, yarnview.AppPage(webgate.Base(v.r), v.app.String()))

@@ -1,8 +1,11 @@
 package proxy
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -91,4 +94,43 @@ func TestATicketOpensOneApplicationFromOneAddressForAWhile(t *testing.T) {
 		time.Sleep(ticketLifetime)
 		require.False(t, opens(from("127.0.0.1:1", testApp, issued)))
 	})
+}
+
+func TestOneViewerCannotTakeEveryFetch(t *testing.T) {
+	s := &slots{byViewer: map[string]int{}}
+	for i := range maxFetches {
+		viewer := strconv.Itoa(i / maxViewerFetches)
+		require.NoError(t, s.take(viewer))
+		if (i+1)%maxViewerFetches == 0 {
+			require.ErrorContains(t, s.take(viewer), "one user's limit")
+		}
+	}
+	require.ErrorContains(t, s.take("ann"), "its limit")
+	s.release("0")
+	require.NoError(t, s.take("ann"))
+	s.release("ann")
+	require.NotContains(t, s.byViewer, "ann")
+}
+
+// deadlined is a connection whose caller has stopped sending.
+type deadlined struct {
+	http.ResponseWriter
+	deadline time.Time
+}
+
+func (d *deadlined) SetReadDeadline(at time.Time) error { d.deadline = at; return nil }
+
+func (d *deadlined) Read([]byte) (int, error) {
+	if d.deadline.IsZero() {
+		return 0, errors.New("this read would never end")
+	}
+	return 0, os.ErrDeadlineExceeded
+}
+
+func TestAPutIsBoundedInSizeAndTime(t *testing.T) {
+	stalled := &deadlined{ResponseWriter: httptest.NewRecorder()}
+	_, err := (&visit{w: stalled, r: httptest.NewRequest(http.MethodPut, "/", stalled)}).body()
+	require.ErrorContains(t, err, os.ErrDeadlineExceeded.Error())
+	_, err = (&visit{w: httptest.NewRecorder(), r: httptest.NewRequest(http.MethodPut, "/", strings.NewReader(strings.Repeat("x", maxPutBytes+1)))}).body()
+	require.ErrorContains(t, err, "at most")
 }

@@ -138,3 +138,16 @@ func relocate(v *visit, registered string, asked *url.URL, location string) (str
 	}
 	return to.String(), nil
 }
+
+// checkExit refuses to send a token or a change out of a master's pages, to an address that the master chose. Many
+// clients take their headers and their body along, be it to the master's own port or to another of the manager's routes.
+func (v *visit) checkExit(address string) error {
+	if v.r.Header.Get("Authorization") == "" && v.r.Method != http.MethodPut {
+		return nil
+	}
+	if to, err := url.Parse(address); err == nil && strings.HasPrefix(address, v.root()+"/") && !slices.Contains(strings.Split(to.Path, "/"), "..") {
+		return nil
+	}
+	return refusal{http.StatusForbidden, fmt.Sprintf("the master of %s redirects to %.2000q, which leads out of its pages; "+
+		"the proxy sends no token and no PUT there, so ask that address yourself if you trust it", v.app, address)}
+}
