@@ -100,7 +100,11 @@ func TestRESTUnderSimpleAuthentication(t *testing.T) {
 		cookie = []string{"Cookie", set}
 		askREST(t, "GET", url, "", cookie...).is(http.StatusOK)
 		askREST(t, "GET", url, "", append(cookie, "Host", "rebound.invalid")...).is(http.StatusForbidden)
+		askREST(t, "GET", url, "", "Host", "rebound.invalid", "Authorization", "Bearer made-up", "Clew-User", "ann").is(http.StatusForbidden)
 	}
+	// A filter that was dropped would match everything.
+	require.JSONEq(t, `{"apps":{}}`, askREST(t, "GET", c.url+clusterAPI+"/apps?user.name=ann&name=a;b", "").is(http.StatusOK).body)
+	askREST(t, "GET", c.url+clusterAPI+"/apps?user.name=ann&name=50%", "").is(http.StatusBadRequest, "%25")
 	for _, foreign := range [][]string{{"Origin", "http://127.0.0.1:1"}, {"Origin", "null"}, {"Sec-Fetch-Site", "same-site"}} {
 		askREST(t, "PUT", state+"?user.name=ann", `{"state": "KILLED"}`, foreign...).is(http.StatusForbidden, "another site")
 		askREST(t, "POST", c.url+clusterAPI+"/apps/new-application?user.name=ann", "", foreign...).is(http.StatusForbidden, "another site")

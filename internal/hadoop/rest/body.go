@@ -33,6 +33,8 @@ type element struct {
 	members    []*element
 	// read is set once a handler has asked for it.
 	read bool
+	// opened is set once a handler has asked for its members, and so not for its text.
+	opened bool
 }
 
 // body reads the request's body.
@@ -158,6 +160,7 @@ func (e *element) all(name string) (found []*element) {
 	if e == nil {
 		return nil
 	}
+	e.opened = true
 	for _, member := range e.members {
 		if member.name == name {
 			member.read, found = true, append(found, member)
@@ -184,10 +187,10 @@ func (e *element) string() string {
 // word is string for a value in which blanks mean nothing.
 func (e *element) word() string { return strings.TrimSpace(e.string()) }
 
-// unread returns the paths of the members that no handler asked for.
+// unread returns the paths of the members that no handler asked for, or that are text in place of an object.
 func (e *element) unread() (paths []string) {
 	for _, member := range e.members {
-		if !member.read {
+		if !member.read || member.opened && member.word() != "" {
 			paths = append(paths, member.name)
 			continue
 		}

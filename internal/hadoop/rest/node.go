@@ -52,8 +52,9 @@ func (n *node) serve(x *exchange, handle func(*exchange) error) error {
 	if claim.ProxyFor != "" {
 		return api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "nobody can act for another user at a node; ask the manager")
 	}
-	if claim.Token == "" && !n.namedBy(x.r.Host) {
-		return api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "without a token, this node answers only to its own name or a loopback address")
+	// Under simple authentication a name wins over any token beside it.
+	if claim.User != "" && !n.namedBy(x.r.Host) {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_DENIED, "this node takes a user's name only at its own name or a loopback address; call it there, or send only a token")
 	}
 	x.r, x.user = signin.With(x.r, rpc.Credentials{Token: claim.Token, User: claim.User}), claim.User
 	if err := n.Admit(x.ctx, x.r.Header); err != nil {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"mime"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,9 +102,15 @@ func router(prefix string, routes map[string]methods, serve func(*exchange, func
 	mux := http.NewServeMux()
 	mount := func(pattern string, handle func(*exchange) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			x := newExchange(w, r)
+			x := newExchange(w, r.Clone(r.Context()))
+			// Go drops a parameter that holds a semicolon, which to YARN is a character like any other.
+			x.r.URL.RawQuery = strings.ReplaceAll(r.URL.RawQuery, ";", "%3B")
 			// The connection may go on to serve one of the daemon's long calls.
 			defer func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) }()
+			if _, err := url.ParseQuery(x.r.URL.RawQuery); err != nil { // A filter that was dropped would match everything.
+				x.fail(badRequest("the query cannot be read: %v; write a percent sign as %%25", err))
+				return
+			}
 			x.fail(serve(x, handle))
 		})
 	}

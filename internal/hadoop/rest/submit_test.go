@@ -148,3 +148,10 @@ func FuzzSubmission(f *testing.F) {
 		}
 	})
 }
+
+func TestAPlainValueInPlaceOfAnObjectIsReportedAsIgnored(t *testing.T) {
+	_, ignored, err := readSubmission("application/json", `{"application-id": "application_1_0007", "resource": "4g", "application-tags": ["a"],
+		"am-container-spec": {"commands": {"command": "true"}, "environment": "A=b", "credentials": "", "service-data": {}}}`)
+	require.NoError(t, err)
+	require.Equal(t, []string{"resource", "application-tags", "am-container-spec/environment"}, ignored)
+}
