@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
@@ -16,6 +17,7 @@ import (
 	"github.com/clew/clew/internal/hadoop/ipc/hrpc"
 	"github.com/clew/clew/internal/hadoop/ipc/hrpc/hrpctest"
 	"github.com/clew/clew/internal/hadoop/yarnpb"
+	"github.com/clew/clew/internal/hadoop/yarnview"
 	"github.com/clew/clew/internal/testpeer"
 )
 
@@ -220,6 +222,11 @@ func TestHadoopCallsKeepProxiesUnitsAndACountOfTheUnknown(t *testing.T) {
 	disk := m.await(askFor(1024, &yarnpb.Resource_Named{Name: new("disk"), Value: new(int64(2)), Units: new("Gi")})).GetGranted()[0].GetResource().GetNamed()[0]
 	require.Equal(t, "2048Mi", fmt.Sprint(disk.GetValue(), disk.GetUnits()))
 
+	deadline := time.Now().Add(time.Hour)
+	timeouts := &yarnpb.TimeoutsRequest{Id: m.app, Deadlines: []*yarnpb.Deadline{{Time: new(deadline.Format(yarnview.ExpiryLayout))}}}
+	require.NoError(t, user.Call(clientPB, "updateApplicationTimeouts", timeouts, &yarnpb.TimeoutsResponse{}))
+	require.Equal(t, deadline.UnixMilli(), c.report(m.app.ID().String()).GetApplication().GetDeadlineMs())
+
 	done := &yarnpb.DoneResponse{}
 	require.NoError(t, m.link.Call(masterPB, "finishApplicationMaster", &yarnpb.FinishRequest{}, done))
 	require.True(t, done.GetDone())
@@ -237,15 +244,19 @@ func TestHadoopsPortsOpenOnlyWhereItIsSafeAndSaid(t *testing.T) {
 		s.write(name+"/yarn-site.xml", hadoopXML(settings...))
 		return []string{"rm", "--conf", s.path(name), "--data", s.path(name, "data"), "--listen", "127.0.0.1:0", "--auth", "simple"}
 	}
-	s.fails("--allow-insecure", rm("open", yarnRM+"address", fmt.Sprint("0.0.0.0:", testpeer.FreePort(t)))...)
+	startsShut := func(args []string) (log string) {
+		manager := s.start(args...)
+		manager.awaitURL()
+		log = manager.stop().stderr
+		require.NotContains(t, log, "serving Hadoop")
+		return log
+	}
+	require.Regexp(t, "ERROR.*stays shut.*--allow-insecure", startsShut(rm("open", yarnRM+"address", fmt.Sprint("0.0.0.0:", testpeer.FreePort(t)))))
 	s.fails("clew has no Kerberos", rm("kerberos", "hadoop.security.authentication", "kerberos")...)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer func() { _ = taken.Close() }()
-	s.fails(yarnRM+"admin.address cannot be served", rm("taken", yarnRM+"admin.address", taken.Addr().String())...)
+	require.Regexp(t, "ERROR.*admin.address cannot be served", startsShut(rm("taken", yarnRM+"admin.address", taken.Addr().String())))
 	s.must("run", "--local", "--conf", s.path("taken"), "--", "true") // A private cluster opens none.
-
-	silent := s.start(rm("silent")...)
-	silent.awaitURL()
-	require.NotContains(t, silent.stop().stderr, "serving Hadoop")
+	require.NotContains(t, startsShut(rm("silent")), "stays shut")
 }

@@ -97,6 +97,14 @@ func TestALaunchWithBadServiceDataIsRefused(t *testing.T) {
 	require.Equal(t, own, fmt.Sprint(binary.BigEndian.Uint32(metaData)), "the node's own port stands in for one that is taken")
 }
 
+func TestAShuffleSettingThatCannotBeMetDoesNotKeepTheNodeDown(t *testing.T) {
+	t.Parallel()
+	r, key := newRig(t), shuffle.NewKey()
+	r.options.Adapters = []adapter.NodeAdapter{shuffle.Options{TLS: true}.Attach}
+	r.startNode()
+	require.Zero(t, r.exit(r.launch(r.writeOutput(key, "true"))).GetStatus())
+}
+
 func TestARootNodeServesOnlyWhatTheApplicationCouldReadInItsOwnFolder(t *testing.T) {
 	r, key := usersRig(t, nm.Users{AsSubmitter: true}), shuffle.NewKey()
 	r.options.Adapters = []adapter.NodeAdapter{shuffle.Options{}.Attach}

@@ -149,11 +149,9 @@ func (m manager) updateTimeouts(ctx context.Context, r *yarnpb.TimeoutsRequest) 
 	if err != nil || time.Until(deadline) < time.Millisecond {
 		return nil, throw(classYarn, "%.100q is not a time in the future, in the form %s", asked.GetTime(), yarnview.ExpiryLayout)
 	}
-	updated, err := adapter.Call(ctx, m.Client.UpdateApplication, &api.UpdateApplicationRequest{
-		ApplicationId: r.GetId().ID().String(), LifetimeMs: new(max(1, time.Until(deadline).Milliseconds())),
-	})
+	updated, err := adapter.Call(ctx, m.Client.UpdateApplication, &api.UpdateApplicationRequest{ApplicationId: r.GetId().ID().String(), DeadlineMs: new(deadline.UnixMilli())})
 	// The yarn command takes any other text than its own to mean that the queue's maximum applied.
-	if granted := time.UnixMilli(updated.GetDeadlineMs()); deadline.Sub(granted) > time.Second {
+	if granted := time.UnixMilli(updated.GetDeadlineMs()); granted.Before(deadline) {
 		asked.Time = new(granted.In(deadline.Location()).Format(yarnview.ExpiryLayout))
 	}
 	return &yarnpb.TimeoutsResponse{Deadlines: []*yarnpb.Deadline{asked}}, missing(err, classNoApp)

@@ -83,13 +83,16 @@ func TestAManagerFindsItsOwnAddresses(t *testing.T) {
 	require.Empty(t, own("http://127.0.0.1:9", config.Hadoop{Managers: all}))
 }
 
-func TestAPortThatIsOnlyImpliedDoesNotKeepTheManagerDown(t *testing.T) {
+func TestAPortThatIsTakenIsAnErrorOnlyIfItsKeyIsSet(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer func() { _ = taken.Close() }()
-	m := manager{Manager: &adapter.Manager{Logger: quiet}}
-	require.NoError(t, m.open(config.HadoopPort{Listen: taken.Addr().String(), Implied: true}, nil))
-	require.Error(t, m.open(config.HadoopPort{Listen: taken.Addr().String()}, nil))
+	for level, implied := range map[string]bool{"WARN": true, "ERROR": false} {
+		var log strings.Builder
+		m := manager{Manager: &adapter.Manager{Logger: slog.New(slog.NewTextHandler(&log, nil))}}
+		m.open(config.HadoopPort{Listen: taken.Addr().String(), Implied: implied}, nil)
+		require.Regexp(t, level+".*stays shut.*give it a free port", log.String())
+	}
 }
 
 func TestAFilesAddressSurvivesItsOddCharacters(t *testing.T) {

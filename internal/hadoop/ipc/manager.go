@@ -54,11 +54,10 @@ func OnManager(seam *adapter.Manager) error {
 	}
 	admin := serving(map[string]hrpc.Protocol{adminProtocol: m.adminMethods(), haProtocol: m.haMethods()}, m.admitAdministrator)
 	admin.Redeem = nil
-	return errors.Join(
-		m.open(own.Client, serving(map[string]hrpc.Protocol{clientProtocol: m.clientMethods()}, m.admitClient)),
-		m.open(own.Master, serving(map[string]hrpc.Protocol{masterProtocol: m.masterMethods()}, admitMaster)),
-		m.open(own.Admin, admin),
-	)
+	m.open(own.Client, serving(map[string]hrpc.Protocol{clientProtocol: m.clientMethods()}, m.admitClient))
+	m.open(own.Master, serving(map[string]hrpc.Protocol{masterProtocol: m.masterMethods()}, admitMaster))
+	m.open(own.Admin, admin)
+	return nil
 }
 
 func (m manager) admitClient(caller hrpc.Caller) error {

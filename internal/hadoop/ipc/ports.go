@@ -3,6 +3,7 @@ package ipc
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"slices"
@@ -44,25 +45,26 @@ func isLocal(address string) bool {
 	return err == nil
 }
 
-// open serves one port, if the configuration names it. One that only the host's name implies may be
-// of no use to anybody, so the manager starts without it if it must.
-func (m manager) open(port config.HadoopPort, server *hrpc.Server) error {
+// open serves one port, if the configuration names it. The manager starts without one that it cannot
+// open, since it may run on files of YARN's whose addresses no client uses.
+func (m manager) open(port config.HadoopPort, server *hrpc.Server) {
 	if port.Listen == "" {
-		return nil
+		return
 	}
 	listener, err := m.listen(port)
-	if err != nil && port.Implied {
-		m.Logger.Warn("one of Hadoop's ports stays shut", "error", err)
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		level := slog.LevelError
+		if port.Implied {
+			level = slog.LevelWarn
+		}
+		m.Logger.Log(context.Background(), level, "one of Hadoop's ports stays shut", "error", err)
+		return
 	}
 	m.Logger.Info("serving Hadoop's RPC", "key", port.Key, "address", listener.Addr().String())
 	m.Go(func(ctx context.Context) error {
 		server.Serve(ctx, listener)
 		return nil
 	})
-	return nil
 }
 
 func (m manager) listen(port config.HadoopPort) (listener net.Listener, _ error) {

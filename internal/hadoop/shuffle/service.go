@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -21,13 +20,13 @@ type Options struct {
 	TLS bool
 }
 
-// Attach is an adapter.NodeAdapter.
+// Attach is an adapter.NodeAdapter. Options that cannot be met are logged, since other jobs can run all the same.
 func (o Options) Attach(node adapter.Node) error {
 	h, info := newHandler(node, node.Logger()), node.Info()
 	node.Handle("GET "+route, h)
 	port, secure := info.Address.Port, strings.HasPrefix(info.URL, "https:")
 	if o.TLS && !secure {
-		return errors.New("mapreduce.shuffle.ssl.enabled is set, and the node has no certificate; give it one with --tls-cert")
+		node.Logger().Error("Java's reducers cannot reach this node: mapreduce.shuffle.ssl.enabled is set, and it has no certificate; give it one with --tls-cert")
 	}
 	if !o.TLS && (secure || o.Port != 0 && o.Port != port) {
 		address := *info.Address
@@ -37,7 +36,7 @@ func (o Options) Attach(node adapter.Node) error {
 			port = listener.Addr().(*net.TCPAddr).Port
 			node.Go(func(ctx context.Context) { h.serve(ctx, listener) })
 		} else if secure {
-			return fmt.Errorf("cannot open the shuffle's port; set mapreduce.shuffle.port to a free one: %w", err)
+			node.Logger().Error("Java's reducers cannot reach this node; set mapreduce.shuffle.port to a free port", "error", err)
 		} else { // Masters learn the port from the node.
 			node.Logger().Warn("cannot open mapreduce.shuffle.port, so reducers are sent to the node's own", "error", err)
 		}
