@@ -26,6 +26,9 @@ func (c *Core) Allocate(id cluster.AttemptID, request *api.AllocateRequest) (*ap
 		return &api.AllocateResponse{Nodes: int32(c.scheduler.UsableNodes())}, nil
 	case err != nil:
 		return nil, err
+	case request.GetLockstep() && c.nodeNews.hasAnsweredPast(app.ID, request.GetNumber()):
+		// Nobody reads this reply, and the next call would acknowledge its notices. The log lacks the numbers of empty calls.
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "call %d comes after a later one; keep one Allocate in flight", request.GetNumber())
 	case request.GetLockstep():
 		request = inLockstep(app.Session, request)
 	}

@@ -205,6 +205,25 @@ func TestAMasterInLockstepHearsEverythingOnce(t *testing.T) {
 	requireKind(t, api.ErrorKind_ERROR_KIND_ATTEMPT_ENDED, errOf(b.Allocate(attempt, &api.AllocateRequest{Number: 4})))
 }
 
+func TestALateCopyOfAnEmptyCallTakesNoNotices(t *testing.T) {
+	b := newBench(t, config.Default().Cluster)
+	b.addNode("h:1", size(4096, 4))
+	app := b.submit(u1, &api.Submission{})
+	b.startMaster(app)
+	call := func(number uint64, asks ...*api.Ask) (*api.AllocateResponse, error) {
+		defer b.commit()
+		return b.Allocate(b.attempt(app), &api.AllocateRequest{Number: number, Lockstep: true, Asks: asks})
+	}
+	require.NoError(t, errOf(call(1, &api.Ask{Resource: size(1024, 1), Count: 1, Place: "h2"}, &api.Ask{Resource: size(1024, 1), Count: 1, Strict: true})))
+	require.NoError(t, errOf(call(2)))
+	require.NoError(t, errOf(call(3)))
+	b.addNode("h2:1", size(4096, 4))
+	requireKind(t, api.ErrorKind_ERROR_KIND_CONFLICT, errOf(call(2)))
+	next, err := call(4)
+	require.NoError(t, err)
+	require.Len(t, next.GetNotices(), 1)
+}
+
 func TestANarrowRefreshTakesOnlyItsPart(t *testing.T) {
 	settings := func(word, priority string) *api.Config {
 		return loadConfig(t, map[string][]string{"yarn-site.xml": {

@@ -46,6 +46,11 @@ func (n *nodeNews) subscribe(app cluster.AppID) {
 	n.readers[app] = &newsReader{through: n.dropped + len(n.changed)}
 }
 
+func (n *nodeNews) hasAnsweredPast(app cluster.AppID, call uint64) bool {
+	r := n.readers[app]
+	return r != nil && r.call > call
+}
+
 func (n *nodeNews) read(app cluster.AppID, call uint64) []cluster.NodeID {
 	r := n.readers[app]
 	if r == nil {
