@@ -28,7 +28,7 @@ type search struct {
 	// request's States are those that may match: none means that nothing can.
 	request *api.ListApplicationsRequest
 	limit   int64
-	// mostFinished does not cut the list short: the unfinished applications that are older still follow.
+	// mostFinished does not cut the list short: older applications follow if they are unfinished, or finished as lately.
 	mostFinished int64
 }
 
@@ -130,7 +130,7 @@ func (m *manager) pages(ctx context.Context, request *api.ListApplicationsReques
 	}
 }
 
-// matches yields the applications that a search finds, newest first.
+// matches yields the applications that a search finds: newest first, and then any that mostFinished passed over.
 func (m *manager) matches(ctx context.Context, s search) iter.Seq2[*api.ApplicationReport, error] {
 	unfinished := proto.CloneOf(s.request)
 	unfinished.FinishedUntilMs = 0
@@ -139,7 +139,9 @@ func (m *manager) matches(ctx context.Context, s search) iter.Seq2[*api.Applicat
 	})
 	return func(yield func(*api.ApplicationReport, error) bool) {
 		left, finished, sent := s.limit, int64(0), map[string]bool{}
-		// send passes on those that have not been sent as unfinished, and reports whether more are wanted.
+		lately := proto.CloneOf(s.request)
+		lately.FinishedSinceMs = math.MaxInt64
+		// send passes on those that have not been sent, and reports whether more are wanted.
 		send := func(request *api.ListApplicationsRequest) bool {
 			for report, err := range m.pages(ctx, request, s.limit) {
 				app := report.GetApplication()
@@ -151,17 +153,21 @@ func (m *manager) matches(ctx context.Context, s search) iter.Seq2[*api.Applicat
 				}
 				if !cluster.Finished(app) {
 					sent[app.GetId()] = true
-				} else if finished++; finished == s.mostFinished {
-					break
+				} else if finished < s.mostFinished && s.mostFinished != math.MaxInt64 {
+					sent[app.GetId()], lately.FinishedSinceMs = true, min(lately.GetFinishedSinceMs(), app.GetFinishedMs())
+					if finished++; finished == s.mostFinished {
+						break
+					}
 				}
 			}
 			return true
 		}
 		if s.request.GetFinishedUntilMs() != 0 && s.request.GetFinishedSinceMs() == 0 {
 			// To YARN, an unfinished application finished at time 0. These come first, so none is missed that ends meanwhile.
-			_ = send(unfinished) && send(s.request)
-		} else if send(s.request) && finished == s.mostFinished {
-			send(unfinished)
+			_ = send(unfinished) && send(s.request) && finished == s.mostFinished && send(lately)
+		} else {
+			// YARN remembers those that finished last, so a long job that has just failed must not drop out of the list.
+			_ = send(s.request) && finished == s.mostFinished && send(unfinished) && send(lately)
 		}
 	}
 }

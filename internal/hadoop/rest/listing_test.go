@@ -23,9 +23,12 @@ const (
 	pastApplications = 1_000_000
 	// The first application of longHistory still runs, and so does this one.
 	newerRunning = pastApplications - 5
+	// longLived finished last of all.
+	longLived = 7
 )
 
-// longHistory makes up its applications as they are asked for. Each was submitted at its number, in milliseconds.
+// longHistory makes up its applications as they are asked for. Each was submitted at its number, in
+// milliseconds, and nearly all finished at once.
 type longHistory struct {
 	apiconnect.ClientServiceHandler
 	apiconnect.OperatorServiceHandler
@@ -45,16 +48,19 @@ func (h *longHistory) ListApplications(_ context.Context, r *connect.Request[api
 		next, _ = strconv.Atoi(r.Msg.GetPageToken())
 	}
 	for ; next >= max(1, int(r.Msg.GetSinceMs())) && page.GetNextPageToken() == ""; next-- {
-		state := api.ApplicationState_APPLICATION_STATE_FINISHED
-		if next == 1 || next == newerRunning {
-			state = api.ApplicationState_APPLICATION_STATE_RUNNING
+		state, finishedMs := api.ApplicationState_APPLICATION_STATE_FINISHED, int64(next)
+		switch next {
+		case 1, newerRunning:
+			state, finishedMs = api.ApplicationState_APPLICATION_STATE_RUNNING, 0
+		case longLived:
+			finishedMs = pastApplications + 1
 		}
-		if !slices.Contains(r.Msg.GetStates(), state) {
+		if !slices.Contains(r.Msg.GetStates(), state) || finishedMs < r.Msg.GetFinishedSinceMs() {
 			continue
 		} else if len(page.GetReports()) == int(r.Msg.GetPageSize()) {
 			page.NextPageToken = strconv.Itoa(next)
 		} else {
-			app := &api.Application{Id: cluster.AppID{Sequence: int32(next)}.String(), State: state, SubmittedMs: int64(next)}
+			app := &api.Application{Id: cluster.AppID{Sequence: int32(next)}.String(), State: state, SubmittedMs: int64(next), FinishedMs: finishedMs}
 			page.Reports, h.served = append(page.Reports, &api.ApplicationReport{Application: app}), h.served+1
 		}
 	}
@@ -94,8 +100,8 @@ func TestAListWithNoBoundHoldsWhatYARNWouldRemember(t *testing.T) {
 	history := &longHistory{}
 	numbers, err := history.list(t, "")
 	require.NoError(t, err)
-	require.Equal(t, append(newest(usualFinished+1), 1), numbers)
-	require.Less(t, history.served, 3*pageSize)
+	require.Equal(t, append(newest(usualFinished+1), 1, longLived), numbers)
+	require.Less(t, history.served, 4*pageSize) // Two pages to find the newest, and one to find those that finished since.
 }
 
 func TestALimitOrAPeriodReachesFurtherBack(t *testing.T) {
