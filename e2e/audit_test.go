@@ -324,6 +324,7 @@ func TestNodesThatAreAheadOfARestoredLogStopTheirContainersAndJoinAgain(t *testi
 }
 
 func TestContainersRunOnThroughARestoreOfAStoppedClusterAndAMigration(t *testing.T) {
+	t.Parallel()
 	broker := testpeer.SharedKafka(t).Addr
 	topic := []string{"--kafka", broker, "--topic", "migrated"}
 	c := newSandbox(t).rm()

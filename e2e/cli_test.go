@@ -319,6 +319,7 @@ func TestStateIsReadFromKafkaWithNoManager(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	unknown := strings.TrimSuffix(c.detach("--", "true"), "0001") + "9999"
 	nobody := fmt.Sprintf("127.0.0.1:%d", testpeer.FreePort(t))

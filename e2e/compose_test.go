@@ -97,6 +97,7 @@ func TestTheImageIsBuiltWithTheModulesGo(t *testing.T) {
 // TestComposesCommandsRunTheDemonstration runs clew's own services with no engine: each volume is a folder,
 // and each address a loopback port.
 func TestComposesCommandsRunTheDemonstration(t *testing.T) {
+	t.Parallel()
 	services, broker := composeServices(t), testpeer.SharedKafka(t)
 	spans, manager := newSpanSink(t), freeAddress(t)
 	r := &rehearsal{sandbox: newSandbox(t), services: services, addresses: []string{

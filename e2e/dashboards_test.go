@@ -39,6 +39,7 @@ type monitored struct {
 }
 
 func TestDashboardsAgainstPrometheus(t *testing.T) {
+	t.Parallel()
 	testpeer.Program(t, "prometheus")
 	m := runMonitoredWorkload(t)
 	t.Run("every panel has data", m.checkPanels)

@@ -123,6 +123,7 @@ func TestAnUnhealthyNodeIsNamedInTheListAndInTheWait(t *testing.T) {
 }
 
 func TestASilentNodeShowsItsAgeIsLostAndStopsItsWorkWhenItReturns(t *testing.T) {
+	t.Parallel()
 	c := withExcludeFile(t, "yarn.nm.liveness-monitor.expiry-interval-ms", "10000")
 	id, silent := c.startNamedNode()
 	app := c.detach("--", "sh", "-c", `echo $$ >> "$0"; exec sleep 600`, c.path("pids"))
@@ -145,6 +146,7 @@ func TestASilentNodeShowsItsAgeIsLostAndStopsItsWorkWhenItReturns(t *testing.T) 
 }
 
 func TestNoNodeExpiresWhileAThirdOfThemAreSilent(t *testing.T) {
+	t.Parallel()
 	c := withExcludeFile(t, "yarn.nm.liveness-monitor.expiry-interval-ms", "4000")
 	c.awaitMetric("clew_nodes_expiry_paused 0")
 	peer, err := rpc.NewPeer([]string{c.url}, rpc.Credentials{Token: c.adminToken()})

@@ -47,6 +47,7 @@ func (c *testCluster) eventsOfKind(kind cluster.EventKind) []*api.Event {
 }
 
 func TestAJobSurvivesEveryKindOfHandover(t *testing.T) {
+	t.Parallel()
 	kafka := onKafka(t, testpeer.SharedKafka(t))
 	c := newSandbox(t).rm(kafka...)
 	urls, managers := c.withStandbys(2, kafka)
@@ -88,6 +89,7 @@ func TestAJobSurvivesEveryKindOfHandover(t *testing.T) {
 }
 
 func TestAManagerWithAnEmptyDiskStartsFromASnapshot(t *testing.T) {
+	t.Parallel()
 	s := newSandbox(t)
 	c := s.rm(append(onKafka(t, testpeer.SharedKafka(t)), "--key-file", s.path("cluster.key"), "--store", s.path("store"))...)
 	c.startNode("--memory", "3072")
@@ -145,6 +147,7 @@ func (s *sandbox) rmOnASmallDisk(flags ...string) *testCluster {
 }
 
 func TestAFullDiskRefusesWritesExpiresNobodyAndIsRecoveredFrom(t *testing.T) {
+	t.Parallel()
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.nm.liveness-monitor.expiry-interval-ms", "6000"))
 	c := s.rmOnASmallDisk("--conf", "conf")
@@ -211,6 +214,7 @@ func TestALogOfTheFirstLevelGetsNewEventsOnlyOnceItIsRaised(t *testing.T) {
 }
 
 func TestASilentMasterIsReplacedAndItsTasksRunOn(t *testing.T) {
+	t.Parallel()
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.am.liveness-monitor.expiry-interval-ms", "5000"))
 	c := s.up("--conf", "conf", "--node-memory", "3072")

@@ -137,6 +137,7 @@ func s3Variables(server testpeer.S3Server, user string) (variables []string) {
 }
 
 func TestS3HoldsTheStoreAndServesFilesWithTheSubmittersOwnKeys(t *testing.T) {
+	t.Parallel()
 	server, box := testpeer.S3(t), newSandbox(t)
 	server.Put(t, "ada", "in put/a+b.zip", zipped(t, "inner", "from S3"))
 	server.Put(t, "store", "guarded", "for the daemons")

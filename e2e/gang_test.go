@@ -119,6 +119,7 @@ func TestOneFailureRestartsTheGangAcrossItsMastersRestart(t *testing.T) {
 }
 
 func TestALostNodeRestartsTheGangUncounted(t *testing.T) {
+	t.Parallel()
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.nm.liveness-monitor.expiry-interval-ms", "4000"))
 	c := s.rm("--conf", s.path("conf"))

@@ -68,6 +68,7 @@ func TestUploadsAndLogsAreKeptInHDFS(t *testing.T) {
 }
 
 func TestOlderLogsAreReadAndSweptWhileTheRemoteLogFolderIsAway(t *testing.T) {
+	t.Parallel()
 	box := newSandbox(t)
 	configure := func(settings ...string) { box.write("conf/yarn-site.xml", hadoopXML(settings...)) }
 	const key = "yarn.nodemanager.remote-app-log-dir"

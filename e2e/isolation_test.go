@@ -173,6 +173,7 @@ func TestANodeTakesItsLogCapFromTheConfiguration(t *testing.T) {
 }
 
 func TestEachEndHasItsOwnReasonAndNoCodeHarmsTheNode(t *testing.T) {
+	t.Parallel()
 	const preemption = "yarn.resourcemanager.monitor.capacity.preemption."
 	s := newSandbox(t)
 	s.write("conf/yarn-site.xml", hadoopXML("yarn.resourcemanager.scheduler.monitor.enable", "true", preemption+"monitoring_interval", "100",

@@ -76,6 +76,7 @@ func TestTheKeyIsReplacedWithNoJobLost(t *testing.T) {
 }
 
 func TestRevocationsAndKeysHoldAcrossAFailover(t *testing.T) {
+	t.Parallel()
 	flags := onKafka(t, testpeer.SharedKafka(t))
 	c := newSandbox(t).rm(flags...)
 	firstKey, err := os.ReadFile(c.path("data", "cluster.key"))

@@ -201,6 +201,7 @@ func TestMapReduceRemakesALostNodesOutputThoughReducersHoldAllTheRoom(t *testing
 }
 
 func TestMapReduceRepeatsDamagedFailedAndSlowMaps(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.bash("seq 1000 1999 >in")
 	c.write("map.sh", `case $mapreduce_task_attempt_id in

@@ -122,6 +122,7 @@ func TestMapReduceRefusesWhatItCannotDoBeforeItNeedsACluster(t *testing.T) {
 }
 
 func TestAFailedMapReduceJobNamesTheCauseAndLeavesNothing(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.write("in", "a\nb\nc\nd\n")
 	c.write("cut.gz", gzipped(strings.Repeat("a\n", 1000))[:25])
@@ -255,6 +256,7 @@ func TestMapReduceSortsLongLinesInsideASmallContainer(t *testing.T) {
 }
 
 func TestMapReduceReadsAndWritesS3(t *testing.T) {
+	t.Parallel()
 	server, c := testpeer.S3(t), up(t)
 	server.Put(t, "store", "in/a b.txt", strings.Repeat("a line\n", 1000))
 	server.Put(t, "store", "in/c.gz", gzipped("packed"))

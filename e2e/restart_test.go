@@ -119,6 +119,7 @@ func outlast(t testing.TB, d time.Duration) time.Time {
 }
 
 func TestAJobSurvivesItsManagerBeingKilled(t *testing.T) {
+	t.Parallel()
 	for _, log := range []string{"embedded", "kafka"} {
 		for _, projections := range []string{"kept", "deleted"} {
 			t.Run(log+"/projections "+projections, func(t *testing.T) {
@@ -158,6 +159,7 @@ func TestUpAdoptsItsContainersAfterBeingKilled(t *testing.T) {
 }
 
 func TestAStandbyTakesOverAJob(t *testing.T) {
+	t.Parallel()
 	flags := onKafka(t, testpeer.SharedKafka(t))
 	c := newSandbox(t).rm(flags...)
 	standby := c.start(append([]string{"rm", "--data", c.path("standby"), "--listen", "127.0.0.1:0",

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAFrozenDaemonGivesAMessageAndNoHang(t *testing.T) {
+	t.Parallel()
 	c := newSandbox(t).rm()
 	node := c.startNode()
 	id := c.detach(untilFile(c.path("never"))...)

@@ -185,6 +185,7 @@ func TestLocalRunExportsBeforeItExits(t *testing.T) {
 }
 
 func TestNewLeaderExportsWhatTheOldOneCouldNot(t *testing.T) {
+	t.Parallel()
 	kafka := []string{"--kafka", testpeer.Kafka(t).Addr}
 	collector := testotlp.Start(t, testotlp.HTTP)
 	first := newSandbox(t).rm(append(kafka, "--otlp", collector.URL)...)

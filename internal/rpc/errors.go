@@ -35,6 +35,10 @@ func ToWire(err error) error {
 		return err
 	}
 	kind := api.KindOf(err)
+	if kind == api.ErrorKind_ERROR_KIND_UNSPECIFIED && errors.Is(err, context.DeadlineExceeded) {
+		// The caller's own deadline, which the server may meet a moment before the caller does.
+		kind, err = api.ErrorKind_ERROR_KIND_UNAVAILABLE, errors.New("the call took longer than its caller allows")
+	}
 	if _, known := codes[kind]; !known {
 		kind = api.ErrorKind_ERROR_KIND_INTERNAL
 	}

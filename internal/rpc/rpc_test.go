@@ -73,3 +73,7 @@ func TestARequestThatCannotBeEncodedIsNotRetried(t *testing.T) {
 	require.Equal(t, api.ErrorKind_ERROR_KIND_INVALID, api.KindOf(err))
 	require.ErrorContains(t, err, "UTF-8")
 }
+
+func TestADeadlineThatTheServerMeetsFirstIsRetryable(t *testing.T) {
+	require.True(t, api.Retryable(FromWire(t.Context(), ToWire(context.DeadlineExceeded))))
+}

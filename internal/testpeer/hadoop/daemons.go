@@ -98,7 +98,9 @@ func (s *Site) StartYARN(ctx context.Context, nodes int) error {
 	return s.await(ctx, func() bool {
 		var answer struct{ ClusterMetrics *struct{ ActiveNodes int } }
 		getJSON(ctx, "http://"+s.WebAddress()+"/ws/v1/cluster/metrics?user.name=yarn", &answer)
-		return answer.ClusterMetrics != nil && answer.ClusterMetrics.ActiveNodes == nodes
+		var info struct{ ClusterInfo struct{ HaState string } } // Nodes can register before the manager has started all its parts.
+		getJSON(ctx, "http://"+s.WebAddress()+"/ws/v1/cluster/info?user.name=yarn", &info)
+		return answer.ClusterMetrics != nil && answer.ClusterMetrics.ActiveNodes == nodes && info.ClusterInfo.HaState == "ACTIVE"
 	})
 }
 

@@ -69,10 +69,10 @@ func controlNode[Response any](ctx context.Context, s *Server, container *api.Co
 	callCtx, cancel := context.WithTimeout(ctx, nodePatience)
 	defer cancel()
 	response, err := call(callCtx, rpc.Dial(peer, apiconnect.NewContainerControlServiceClient))
-	if connect.CodeOf(err) == connect.CodeUnimplemented {
-		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "node %s runs a clew that is too old for this; upgrade it", container.GetNodeId())
-	} else if err != nil {
-		return nil, rpc.FromWire(ctx, err)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNREACHABLE, "it gave no answer in %s", nodePatience)
+	} else if err != nil { // A node that is too old for the call gives INVALID.
+		return nil, err
 	}
 	return connect.NewResponse(response.Msg), nil
 }
