@@ -62,7 +62,7 @@ func (n *Node) add(c *container) {
 
 func (n *Node) markForked(c *container) {
 	c.phase = forked
-	n.forked++
+	n.forked, n.idlePings = n.forked+1, 0
 	n.used = n.used.Add(c.need)
 }
 

@@ -77,6 +77,7 @@ type Node struct {
 	forked     int                                // Handed to the supervisor and not ended.
 	used       cluster.Resources                  // By those.
 	supervisor *supervisor.Client
+	idlePings  int // Since the node last had a container.
 }
 
 // Start opens the data folder, adopts its containers, listens and registers. The

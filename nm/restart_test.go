@@ -123,6 +123,13 @@ func TestAnInheritedSupervisorIsReplacedOnceItHasNoContainer(t *testing.T) {
 	require.NotEqual(t, inherited, r.firstPid(r.launch(sh("echo $PPID"))))
 }
 
+func TestAnIdleNodeEndsItsSupervisorAndStartsAnother(t *testing.T) {
+	r := startRig(t)
+	first := r.firstPid(r.launch(sh("echo $PPID")))
+	eventually(t, func() bool { return syscall.Kill(first, 0) != nil }) // Reaped, too.
+	require.NotEqual(t, first, r.firstPid(r.launch(sh("echo $PPID"))))
+}
+
 func TestAManagersOutageChangesNoTimeAndFailsNoDownload(t *testing.T) {
 	r := startRig(t)
 	require.Equal(t, http.StatusOK, r.statusOf("/readyz"))

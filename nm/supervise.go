@@ -17,6 +17,8 @@ const (
 	// Pings are counted and not timed, so that a pause of the node manager is not held against the supervisor.
 	pingInterval  = 2 * time.Second
 	maxUnanswered = 5
+	// maxIdlePings with no container end the supervisor. Starting another costs a launch some milliseconds.
+	maxIdlePings = 5
 )
 
 // startSupervising adopts what runs already. With nothing running, the supervisor
@@ -138,17 +140,34 @@ func (n *Node) attach(ctx context.Context) (*supervisor.Client, error) {
 // dismissInherited lets an earlier node manager's supervisor exit once it has no container, so that
 // an upgrade reaches the supervisor too. The caller holds n.mu.
 func (n *Node) dismissInherited() {
-	if client := n.supervisor; !n.closed && client != nil && client.Inherited() && len(n.containers) == 0 {
+	if n.supervisor != nil && n.supervisor.Inherited() {
+		n.dismissUnused()
+	}
+}
+
+// dismissUnused lets the supervisor exit, if it has no container. The caller holds n.mu.
+func (n *Node) dismissUnused() {
+	if client := n.supervisor; !n.closed && client != nil && len(n.containers) == 0 {
 		n.supervisor = nil
 		n.tasks.Go(client.Close)
 	}
 }
 
-// checkSupervisor is a health check: a node whose supervisor hangs would take work and run none.
+// checkSupervisor is a health check: a node whose supervisor hangs would take work and run none. It also
+// ends an idle one, so that an idle node is one process again.
 func (n *Node) checkSupervisor(context.Context) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.supervisor == nil || n.supervisor.Ping() < maxUnanswered {
+	if n.supervisor == nil {
+		return ""
+	}
+	unanswered := n.supervisor.Ping()
+	if n.idlePings++; len(n.containers) > 0 {
+		n.idlePings = 0
+	} else if n.idlePings >= maxIdlePings && unanswered == 0 { // One that hangs would not exit, and must be reported.
+		n.dismissUnused()
+	}
+	if unanswered < maxUnanswered {
 		return ""
 	}
 	return fmt.Sprintf("the supervisor, process %d, does not answer; send it CONT if it is stopped, or KILL to have it replaced", n.supervisor.Pid)
