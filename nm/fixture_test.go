@@ -153,7 +153,7 @@ func (m *manager) Heartbeat(ctx context.Context, r *connect.Request[api.Heartbea
 	m.update(func() { m.unhealthy, m.utilization = r.Msg.GetUnhealthy(), r.Msg.GetUtilization() })
 	response := &api.HeartbeatResponse{HeartbeatMs: m.heartbeat.Milliseconds()}
 	m.wait(ctx, func() bool {
-		err, response.Orders = m.check(r.Header(), true), m.orders[r.Msg.GetAfterOrder():]
+		err, response.Orders = m.check(r.Header(), true), m.orders[min(int(r.Msg.GetAfterOrder()), len(m.orders)):] // A test may clear them before a late call.
 		return err != nil || len(response.Orders) > 0
 	})
 	return connect.NewResponse(response), err
