@@ -14,6 +14,10 @@
 //	go run ./bench -web [-nodes N] [-applications N]
 //
 // With -mapreduce it times streaming jobs beside Hadoop's.
+//
+// With -scale it sets clew beside YARN, and puts the load of a large cluster on a manager:
+//
+//	go run ./bench -scale [-only PART,PART] [-chart FILE]
 package main
 
 import (
@@ -47,9 +51,14 @@ func main() {
 	applications := flag.Int("applications", 1_000_000, "with -web, how many applications are past")
 	mapReduce := flag.Bool("mapreduce", false, "time streaming jobs beside Hadoop's")
 	largeMB := flag.Int("large-mb", 1000, "with -mapreduce, the size of the larger input; 0 leaves it out")
+	scale := flag.Bool("scale", false, "measure clew beside YARN, and under the load of a large cluster")
+	only := flag.String("only", "", "with -scale, run only these `parts` of "+partNames(allParts()))
+	chart := flag.String("chart", "", "with -scale, also draw the result in this SVG `file`")
 	flag.Parse()
 	var err error
 	switch {
+	case *scale:
+		err = runScale(*only, *chart)
 	case *recovery:
 		err = runRecovery(*brokers, *containers)
 	case *yarnCommand:
