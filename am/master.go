@@ -109,7 +109,7 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 		}
 	}
 	m := &Master{
-		options: options, port: port, peer: peer, service: rpc.Dial(peer, apiconnect.NewMasterServiceClient),
+		options: options, port: port, peer: peer, service: rpc.DialMaster(peer),
 		inbox: inbox{arrived: newBell()}, outbox: newOutbox(),
 		containers: map[string]*container{}, nodes: map[string]*node{}, blacklisted: map[string]bool{},
 	}

@@ -40,12 +40,28 @@ type daemon struct {
 	ended   chan struct{}
 }
 
-func newLab(ctx context.Context, brokers string) (_ *lab, err error) {
+// newLab starts a broker unless it is given some.
+func newLab(ctx context.Context, brokers string) (*lab, error) {
+	l, err := newEmbeddedLab()
+	if err != nil {
+		return nil, err
+	}
+	if l.brokers = brokers; brokers == "" {
+		if err := l.startBroker(ctx); err != nil {
+			l.close()
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// newEmbeddedLab has no brokers.
+func newEmbeddedLab() (_ *lab, err error) {
 	dir, err := os.MkdirTemp("", "clew-bench-")
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{dir: dir, brokers: brokers}
+	l := &lab{dir: dir}
 	defer func() {
 		if err != nil {
 			l.close()
@@ -62,18 +78,19 @@ func newLab(ctx context.Context, brokers string) (_ *lab, err error) {
 		return nil, fmt.Errorf("clew token: %w", err)
 	}
 	l.token = strings.TrimSpace(string(token))
-	if err := auth.WriteSecret(l.path("token"), l.token); err != nil || brokers != "" {
-		return l, err
-	}
+	return l, auth.WriteSecret(l.path("token"), l.token)
+}
+
+func (l *lab) startBroker(ctx context.Context) (err error) {
 	if l.brokers, err = freeAddress(); err != nil {
-		return nil, err
+		return err
 	}
 	_, port, _ := net.SplitHostPort(l.brokers)
 	broker := l.daemon("kafka", l.brokers, "scripts/kafka", "start", l.path("kafka"), port)
 	if err := broker.start(); err != nil {
-		return nil, err
+		return err
 	}
-	return l, await(ctx, func() (bool, error) {
+	return await(ctx, func() (bool, error) {
 		if err := broker.gone(); err != nil {
 			return false, err
 		}

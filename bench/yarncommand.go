@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/clew/clew/internal/testpeer"
@@ -42,7 +40,7 @@ func runYarnCommand(ctx context.Context) error {
 		if err := ours.clew("run", "--detach", "--memory", "128", "--", "sleep", "600"); err != nil {
 			return err
 		}
-		if err := submitToYARN(site.WebAddress()); err != nil {
+		if err := submitByREST(ctx, site.WebAddress(), "sleep 600"); err != nil {
 			return err
 		}
 	}
@@ -72,27 +70,4 @@ func runYarnCommand(ctx context.Context) error {
 	table := newTable("Hadoop")
 	table.row("yarn application -list, median", fmt.Sprintf("%s, %.0f times as fast", ms(clew), ratio), "20 times", ratio >= 20, ms(hadoop))
 	return table.Flush()
-}
-
-func submitToYARN(address string) error {
-	post := func(path, body string) (string, error) {
-		response, err := http.Post("http://"+address+"/ws/v1/cluster/apps"+path+"?user.name=bench", "application/json", strings.NewReader(body))
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = response.Body.Close() }()
-		var answer bytes.Buffer
-		if _, err = answer.ReadFrom(response.Body); err == nil && response.StatusCode >= http.StatusMultipleChoices {
-			err = fmt.Errorf("YARN answered %s: %s", response.Status, &answer)
-		}
-		return answer.String(), err
-	}
-	issued, err := post("/new-application", "")
-	if err != nil {
-		return err
-	}
-	_, id, _ := strings.Cut(issued, `"application-id":"`)
-	id, _, _ = strings.Cut(id, `"`)
-	_, err = post("", fmt.Sprintf(`{"application-id":%q,"resource":{"memory":1024,"vCores":1},"am-container-spec":{"commands":{"command":"sleep 600"}}}`, id))
-	return err
 }

@@ -135,7 +135,7 @@ func open(options Options) (*Node, error) {
 	if n.asUsers, err = rpc.NewPeer(options.Managers, rpc.Credentials{}); err != nil {
 		return nil, err
 	}
-	n.tracker = rpc.Dial(n.managers, apiconnect.NewNodeTrackerServiceClient)
+	n.tracker = rpc.DialTracker(n.managers)
 	if n.options.DataDir, err = makeDataDir(options.DataDir); err != nil {
 		return nil, err
 	}

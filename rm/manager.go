@@ -148,7 +148,7 @@ func (m *Manager) start(options Options, clusterConfig *api.Config) error {
 	if err := m.plugIn(options, routes, mux, observer.Meter()); err != nil {
 		return err
 	}
-	m.serve(listener, options.Logger, routes.Handler(mux))
+	m.serve(listener, options.Logger, routes.Handler(mux), routes.CloseLinks)
 	m.work(func() error { return candidate.Run(m.ctx) })
 	m.work(func() error { return store.sweep(m.ctx, candidate, views, options.Logger) })
 	select {
@@ -222,7 +222,7 @@ func (m *Manager) newCandidate(options Options, log eventlog.Store, views *proje
 	}), nil
 }
 
-func (m *Manager) serve(listener net.Listener, logger *slog.Logger, routes http.Handler) {
+func (m *Manager) serve(listener net.Listener, logger *slog.Logger, routes http.Handler, closeLinks func()) {
 	httpServer := rpc.NewServer(routes)
 	httpServer.ErrorLog = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
 	// The stores close after the last handler has returned.
@@ -240,6 +240,7 @@ func (m *Manager) serve(listener net.Listener, logger *slog.Logger, routes http.
 	m.work(func() error {
 		<-m.ctx.Done()
 		err := httpServer.Close()
+		closeLinks()
 		handlers.Lock()
 		return err
 	})

@@ -44,6 +44,9 @@ var routes = map[string]route{
 	"HEAD /files/{digest}": {may: []party{appOwner, ownersProxy}, unaware: users},
 	"GET /files/{digest}":  {may: append(slices.Clone(nodes), anotherHostNode)},
 	"PUT /logs":            {may: nodes},
+	// The request is no upgrade.
+	"GET /link":               {may: slices.Concat(nodes, masters, []party{anotherHostNode}), then: api.ErrorKind_ERROR_KIND_INVALID},
+	"GET /debug/pprof/{name}": {may: administrators},
 
 	apiconnect.ClientServiceNewApplicationProcedure: {may: users},
 	apiconnect.ClientServiceSubmitApplicationProcedure: {may: []party{appOwner, ownersProxy}, unaware: users, request: func(s *scene) proto.Message {

@@ -279,6 +279,7 @@ func (s *scene) call(who party, name string, rule route) error {
 
 func (s *scene) callPlain(peer *rpc.Peer, method, path string) error {
 	path = strings.ReplaceAll(path, "{digest}", fmt.Sprintf("%x", sha256.Sum256([]byte(sceneUpload))))
+	path = strings.ReplaceAll(path, "{name}", "heap")
 	if path == "/logs" {
 		path += "?node=" + s.node.GetId() + "&first=" + s.container + "&last=" + s.container
 	}
@@ -294,6 +295,8 @@ func (s *scene) callPlain(peer *rpc.Peer, method, path string) error {
 	switch response.StatusCode {
 	case http.StatusOK, http.StatusNoContent:
 		return nil
+	case http.StatusBadRequest:
+		return api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "%s", response.Status)
 	case http.StatusUnauthorized:
 		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%s", response.Status)
 	case http.StatusNotFound:

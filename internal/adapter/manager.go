@@ -29,6 +29,7 @@ type Manager struct {
 	Operator apiconnect.OperatorServiceHandler
 	Master   apiconnect.MasterServiceHandler
 	Locator  apiconnect.LocatorServiceHandler
+	Tracker  apiconnect.NodeTrackerServiceHandler
 	// Events and ReadLog stand in for Client's two streams, which need a connection.
 	Events  func(context.Context, *api.StreamEventsRequest, func(*api.StreamEventsResponse) error) error
 	ReadLog func(context.Context, *api.ReadLogRequest, func(*api.ReadLogResponse) error) error

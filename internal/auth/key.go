@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/clew/clew/internal/durable"
 )
 
 const (
@@ -46,11 +48,7 @@ func WriteSecretBytes(path string, content []byte) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.SyncFolder(filepath.Dir(path))
 }
 
 // keepOwner stops a file that root replaces from becoming unreadable to the manager.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/clew/clew/eventlog"
 	"github.com/clew/clew/internal/audit"
+	"github.com/clew/clew/internal/durable"
 )
 
 // Target is where a cluster is put, in the terms of the manager that will start on it.
@@ -148,7 +149,7 @@ func (t Target) fillEmbedded(_ context.Context, write func(eventlog.Store) error
 	if err := os.Rename(partial, final); err != nil {
 		return err
 	}
-	return syncFolder(t.Data)
+	return durable.SyncFolder(t.Data)
 }
 
 func (t Target) fillTopic(ctx context.Context, write func(eventlog.Store) error) error {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/durable"
 )
 
 // Uploads are users' files, each named by its SHA-256.
@@ -32,7 +33,7 @@ const uploadsName = "uploads"
 type folder string
 
 func (f folder) prepare(context.Context) error { return os.MkdirAll(string(f), 0o700) }
-func (f folder) sync() error                   { return syncFolder(string(f)) }
+func (f folder) sync() error                   { return durable.SyncFolder(string(f)) }
 
 // OpenStore reads the uploads in a manager's --store. Its error is fs.ErrNotExist if no manager has used it.
 func OpenStore(store string) (Uploads, error) {
@@ -120,12 +121,4 @@ func (f folder) fetch(ctx context.Context, from Uploads, digest string) error {
 		return errDigest
 	}
 	return os.Rename(file.Name(), path)
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

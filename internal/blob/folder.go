@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/clew/clew/internal/durable"
 )
 
 // Folder is a Store of files that only their owner can read. One that is still arriving is
@@ -49,7 +51,7 @@ func (f Folder) Put(_ context.Context, key string, size int64, content io.Reader
 		return err
 	}
 	for _, dir := range changed {
-		err = errors.Join(err, syncFolder(dir))
+		err = errors.Join(err, durable.SyncFolder(dir))
 	}
 	return err
 }
@@ -66,14 +68,6 @@ func createIn(dir string) (file *os.File, changed []string, err error) {
 		file, err = os.CreateTemp(dir, "partial-*")
 	}
 	return file, changed, err
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Get implements Store.

@@ -102,7 +102,15 @@ func (c *connection) withBoth(work func(manager, patient *client.Client) error) 
 	if err != nil {
 		return err
 	}
-	return c.withTokenHint(withClients(options, work))
+	err = withClients(options, work)
+	// After `clew up &` on a new data folder, admin.token is written while the first call waits for the
+	// manager. That call was refused, so the work has done nothing yet.
+	if options.Token == "" && api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNAUTHENTICATED {
+		if later, optionsErr := c.options(); optionsErr == nil && later.Token != "" {
+			err = withClients(later, work)
+		}
+	}
+	return c.withTokenHint(err)
 }
 
 func withClients(options client.Options, work func(manager, patient *client.Client) error) error {

@@ -8,19 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/cli/source"
 	"github.com/clew/clew/internal/s3"
 	"github.com/clew/clew/internal/text"
-)
-
-var (
-	// archiveName matches what a node unpacks. Like YARN's, it would place anything else as it is.
-	archiveName = regexp.MustCompile(`(?i)\.(zip|jar|tar|tar\.gz|tgz)$`)
-	urlStart    = regexp.MustCompile(`^([a-z][a-z0-9]*://|file:/)`)
 )
 
 // upload is a file of this machine's, which is sent to the manager.
@@ -44,7 +38,7 @@ func parseVisibility(word string) (api.Visibility, error) {
 func (j *job) addFiles(values []string, kind api.FileType) error {
 	for _, value := range values {
 		add := j.addUpload
-		if urlStart.MatchString(value) {
+		if source.IsURL(value) {
 			add = j.addURL
 		}
 		if err := add(value, kind); err != nil {
@@ -69,71 +63,55 @@ func (j *job) addUpload(value string, kind api.FileType) error {
 		return err
 	case !filepath.IsLocal(u.name) && u.path != value:
 		return fmt.Errorf("%.100q is not a name inside a task's folder", u.name)
-	case kind == api.FileType_FILE_TYPE_ARCHIVE && !archiveName.MatchString(u.path):
+	case kind == api.FileType_FILE_TYPE_ARCHIVE && !source.IsArchive(u.path):
 		return notAnArchive(u.path)
 	}
 	j.uploads = append(j.uploads, u)
 	return nil
 }
 
-func notAnArchive(source string) error {
-	return fmt.Errorf("%.500q would not be unpacked: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz; pack it so, or send it with --file", source)
+func notAnArchive(shown string) error {
+	return fmt.Errorf("%.500q would not be unpacked: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz; pack it so, or send it with --file", shown)
 }
 
 // addURL reads URL[#NAME], which the nodes fetch by themselves.
 func (j *job) addURL(value string, kind api.FileType) error {
-	source, name := value, ""
+	rawURL, name := value, ""
 	if mark := strings.LastIndexByte(value, '#'); mark >= 0 {
-		source, name = value[:mark], value[mark+1:]
+		rawURL, name = value[:mark], value[mark+1:]
 	}
-	file := &api.File{Type: kind, Visibility: j.visibility}
-	sourcePath, err := j.locate(source, file)
+	sourcePath, err := source.PathOf(rawURL)
 	if err != nil {
 		return err
 	}
-	shown := text.PublicURL(source)
-	if file.SourceName, file.Name = path.Base(sourcePath), path.Clean(name); name == "" {
-		file.Name = file.GetSourceName()
+	file := &api.File{Type: kind, Visibility: j.visibility}
+	if file.Url, err = j.urlForNodes(rawURL); err != nil {
+		return err
 	}
-	// A URL such as /download?id=7 does not say what it is, and then the name does.
-	if archive := kind == api.FileType_FILE_TYPE_ARCHIVE; !isLocalName(file.GetSourceName()) || archive && !archiveName.MatchString(file.GetSourceName()) {
-		if file.SourceName = path.Base(file.GetName()); archive && !archiveName.MatchString(file.GetSourceName()) {
-			return notAnArchive(shown)
-		}
-	}
-	if !isLocalName(file.GetName()) {
+	source.SetNames(file, sourcePath, name)
+	switch shown := text.PublicURL(rawURL); {
+	case kind == api.FileType_FILE_TYPE_ARCHIVE && !source.IsArchive(file.GetSourceName()):
+		return notAnArchive(shown)
+	case !source.IsLocalName(file.GetName()):
 		return fmt.Errorf("%.500s needs a name inside a task's folder; add one as #NAME", shown)
 	}
 	j.Files = append(j.Files, file)
 	return nil
 }
 
-func isLocalName(name string) bool { return filepath.IsLocal(name) && name != "." }
-
-// locate sets a file's URL, and returns the path in it.
-func (j *job) locate(source string, file *api.File) (sourcePath string, err error) {
-	if s3.IsURL(source) {
-		object, err := s3.Parse(source)
-		if err == nil && (object.Key == "" || strings.HasSuffix(object.Key, "/")) {
-			err = fmt.Errorf("%.500s is a folder; name one object, such as an archive", object)
-		} else if err == nil {
-			file.Url, err = j.s3URL(object)
+// urlForNodes returns the URL by which nodes fetch a source with the job's visibility.
+func (j *job) urlForNodes(rawURL string) (string, error) {
+	if s3.IsURL(rawURL) {
+		object, err := s3.Parse(rawURL)
+		if err != nil {
+			return "", err
 		}
-		return object.Key, err
+		return j.s3URL(object)
 	}
-	switch u, err := url.Parse(source); {
-	case err != nil:
-		return "", errors.New("the URL of a file is malformed; write %25 for a % in it, and %23 for a #")
-	case u.Scheme == "file" && u.Host != "" && u.Host != "localhost":
-		return "", errors.New("a file URL needs an absolute path, as in file:///data/input")
-	case u.Scheme != "file" && u.Scheme != "hdfs" && (u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == ""):
-		return "", fmt.Errorf("a node cannot fetch %.500s; give a path, or a file://, http://, https://, s3:// or hdfs:// URL", text.PublicURL(source))
-	case u.User != nil && j.visibility == api.Visibility_VISIBILITY_PUBLIC:
-		return "", fmt.Errorf("%.500s is fetched with a password, so it cannot be public; use --visibility private", text.PublicURL(source))
-	default:
-		file.Url = source
-		return u.Path, nil
+	if u, err := url.Parse(rawURL); err == nil && u.User != nil && j.visibility == api.Visibility_VISIBILITY_PUBLIC {
+		return "", fmt.Errorf("%.500s is fetched with a password, so it cannot be public; use --visibility private", text.PublicURL(rawURL))
 	}
+	return rawURL, nil
 }
 
 // s3URL signs a URL for one object, so that the submitter's keys stay on this machine. A job that

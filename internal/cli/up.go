@@ -60,6 +60,7 @@ func serveCluster(command *cobra.Command, options rm.Options, node *nodeFlags, c
 		return unlessStopped(ctx, err)
 	}
 	go shrinkWhenIdle(ctx)
+	go fitHeadroom(ctx)
 	if err = write(command, "clew is ready at "+c.manager.URL()+"\n"); err == nil {
 		if command.Name() == "up" { // What `clew rm` says is usually kept where others read it.
 			_, _ = fmt.Fprintf(command.ErrOrStderr(), "Open its pages, signed in (the link works for an hour): %s\n", c.pages.OwnersLink(c.manager.AdminToken()))

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/clew/clew/internal/durable"
 )
 
 // Local is this machine's file system, which is the cluster's where a folder is shared.
@@ -80,16 +82,10 @@ func (Local) Rename(_ context.Context, from, to string) error {
 	if !info.IsDir() {
 		return os.Rename(from, to)
 	}
-	syncFolder(from)
-	defer syncFolder(filepath.Dir(to))
+	// Some network file systems sync no folder, so that is no failure.
+	_ = durable.SyncFolder(from)
+	defer func() { _ = durable.SyncFolder(filepath.Dir(to)) }()
 	return os.Rename(from, to)
-}
-
-// syncFolder does what it can: some network file systems sync no folder.
-func syncFolder(path string) {
-	if folder, err := os.Open(path); err == nil {
-		_ = syncedFile{folder}.Close()
-	}
 }
 
 // RemoveAll implements FileSystem.

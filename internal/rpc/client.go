@@ -43,6 +43,7 @@ type Peer struct {
 	transport   *http.Transport
 	watched     bool
 	lastAnswer  atomic.Pointer[answer] // To a probe.
+	links       links
 }
 
 // NewPeer checks the addresses, which are URLs or HOST:PORT. It makes no connection.
@@ -74,6 +75,7 @@ func NewPeer(addresses []string, credentials Credentials) (*Peer, error) {
 	if len(peer.urls) == 0 {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_INVALID, "no address is given; give one such as http://127.0.0.1:8088")
 	}
+	peer.links.dialing, peer.links.to = make(chan struct{}, 1), make([]linkState, len(peer.urls))
 	return peer, nil
 }
 
@@ -82,8 +84,14 @@ func (p *Peer) URL() string { return p.urls[0].String() }
 
 // Do sends one request. If no server answers, the error's kind is UNREACHABLE.
 func (p *Peer) Do(request *http.Request) (*http.Response, error) {
-	turn := p.current.Load()
-	server := p.urls[int(turn)%len(p.urls)]
+	return p.send(request, p.current.Load())
+}
+
+// server returns the index of the server whose turn it is.
+func (p *Peer) server(turn uint32) int { return int(turn) % len(p.urls) }
+
+func (p *Peer) send(request *http.Request, turn uint32) (*http.Response, error) {
+	server := p.urls[p.server(turn)]
 	request = request.Clone(request.Context())
 	request.URL.Scheme, request.URL.Host, request.Host = server.Scheme, server.Host, server.Host
 	if p.credentials.Token != "" {
@@ -119,11 +127,14 @@ func (p *Peer) Mark() (moveOn func()) {
 }
 
 // Close drops the idle connections.
-func (p *Peer) Close() { p.transport.CloseIdleConnections() }
+func (p *Peer) Close() {
+	p.transport.CloseIdleConnections()
+	p.links.closeIdle()
+}
 
 // Dial makes a service's client, whose unary calls return *api.Error:
 //
-//	tracker := rpc.Dial(peer, apiconnect.NewNodeTrackerServiceClient)
+//	admin := rpc.Dial(peer, apiconnect.NewAdminServiceClient)
 func Dial[C any](peer *Peer, newClient func(connect.HTTPClient, string, ...connect.ClientOption) C) C {
 	return newClient(peer, peer.URL(), TypedErrors())
 }
@@ -159,7 +170,7 @@ const (
 // Call makes a unary call, and repeats it while its error is retryable and patience lasts. Each try
 // gets timeout, after which the server counts as unreachable.
 func Call[Request, Response any](ctx context.Context, timeout, patience time.Duration,
-	method func(context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
+	method Method[Request, Response], request *Request,
 ) (*Response, error) {
 	var response *connect.Response[Response]
 	warnAt := time.Now().Add(warnAfter)

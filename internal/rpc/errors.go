@@ -34,19 +34,24 @@ func ToWire(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	kind := api.KindOf(err)
-	if kind == api.ErrorKind_ERROR_KIND_UNSPECIFIED && errors.Is(err, context.DeadlineExceeded) {
+	if api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNSPECIFIED && errors.Is(err, context.DeadlineExceeded) {
 		// The caller's own deadline, which the server may meet a moment before the caller does.
-		kind, err = api.ErrorKind_ERROR_KIND_UNAVAILABLE, errors.New("the call took longer than its caller allows")
+		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the call took longer than its caller allows")
 	}
-	if _, known := codes[kind]; !known {
-		kind = api.ErrorKind_ERROR_KIND_INTERNAL
-	}
+	kind := wireKind(err)
 	wire := connect.NewError(codes[kind], errors.New(err.Error()))
 	if detail, err := connect.NewErrorDetail(&api.Error{Kind: kind}); err == nil {
 		wire.AddDetail(detail)
 	}
 	return wire
+}
+
+func wireKind(err error) api.ErrorKind {
+	kind := api.KindOf(err)
+	if _, known := codes[kind]; !known {
+		return api.ErrorKind_ERROR_KIND_INTERNAL
+	}
+	return kind
 }
 
 // FromWire turns the error of a call into an *api.Error, or into the error of ctx if that is over.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/clew/clew/api"
+	"github.com/clew/clew/internal/hadoop/yarnview"
 	"github.com/clew/clew/internal/text"
 )
 
@@ -14,14 +15,6 @@ import (
 func javaDecimal(number float64) string { return strings.TrimPrefix(fmt.Sprintf("%.2f", number), "0") }
 
 func javaPercent(fraction float64) string { return javaDecimal(100*fraction) + "%" }
-
-// unlabelled returns the queue on the nodes that have no label, which is all that YARN's command shows.
-func unlabelled(queue *api.QueueReport) *api.QueuePartition {
-	if partitions := queue.GetPartitions(); len(partitions) > 0 {
-		return partitions[0]
-	}
-	return nil
-}
 
 // yarnQueue is what differs among the policies, beside the layout of -status.
 type yarnQueue struct {
@@ -50,7 +43,7 @@ func yarnQueueOf(policy api.Policy, queue *api.QueueReport) yarnQueue {
 // YarnQueueStatus is the report of `yarn queue -status`, whose lines depend on the policy.
 func YarnQueueStatus(described *api.DescribeQueuesResponse) string {
 	policy, queue := described.GetPolicy(), described.GetQueues()[0]
-	config, part, q := queue.GetConfig(), unlabelled(queue), yarnQueueOf(policy, queue)
+	config, part, q := queue.GetConfig(), yarnview.Unlabelled(queue), yarnQueueOf(policy, queue)
 	enabled := map[bool]string{true: "enabled", false: "disabled"}
 	preemptable := !config.GetPreemption().GetExempt()
 	var out fields
@@ -96,7 +89,7 @@ func YarnQueueList(described *api.DescribeQueuesResponse) string {
 	below := described.GetQueues()[1:]
 	rows := [][]string{{"Queue Name", "Queue Path", "State", "Capacity", "Current Capacity", "Maximum Capacity", "Weight", "Maximum Parallel Apps"}}
 	for _, queue := range below {
-		part, q := unlabelled(queue), yarnQueueOf(described.GetPolicy(), queue)
+		part, q := yarnview.Unlabelled(queue), yarnQueueOf(described.GetPolicy(), queue)
 		rows = append(rows, []string{text.Line(q.name), text.Line(queue.GetPath()), Enum(queue.GetState()), javaPercent(part.GetCapacity()),
 			javaPercent(part.GetUsedCapacity()), javaPercent(part.GetMaximumCapacity()), q.weight, fmt.Sprint(q.parallel)})
 	}

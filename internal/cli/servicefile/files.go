@@ -1,51 +1,35 @@
 package servicefile
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
-	"path"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/clew/clew/api"
-	"github.com/clew/clew/internal/text"
-)
-
-var (
-	archiveName = regexp.MustCompile(`(?i)\.(zip|jar|tar|tar\.gz|tgz)$`)
-	urlStart    = regexp.MustCompile(`^([a-z][a-z0-9]*://|file:/)`)
+	"github.com/clew/clew/internal/cli/source"
 )
 
 // files reads a list of SOURCE or SOURCE#NAME.
 func (v value) files(kind api.FileType) (files []*api.File) {
 	for _, item := range v.items() {
-		source, ok := item.scalar()
+		from, ok := item.scalar()
 		if !ok {
 			continue
 		}
 		file, name := &api.File{Type: kind}, ""
-		if mark := strings.LastIndexByte(source, '#'); mark > 0 {
-			source, name = source[:mark], source[mark+1:]
+		if mark := strings.LastIndexByte(from, '#'); mark > 0 {
+			from, name = from[:mark], from[mark+1:]
 		}
-		if urlStart.MatchString(source) {
-			item.remote(source, file)
-		} else {
-			item.local(source, file)
+		locate := item.local
+		if source.IsURL(from) {
+			locate = item.remote
 		}
-		file.Name = path.Clean(cmp.Or(name, file.GetSourceName()))
-		archive := kind == api.FileType_FILE_TYPE_ARCHIVE
-		// A URL such as /download?id=7 does not say what it is, and then the name does.
-		if base := file.GetSourceName(); base == "." || base == "/" || archive && !archiveName.MatchString(base) {
-			file.SourceName = path.Base(file.GetName())
-		}
-		if file.GetUrl() != "" && archive && !archiveName.MatchString(file.GetSourceName()) {
+		source.SetNames(file, locate(from, file), name)
+		if file.GetUrl() != "" && kind == api.FileType_FILE_TYPE_ARCHIVE && !source.IsArchive(file.GetSourceName()) {
 			item.fail("%.200q would not be unpacked: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz; pack it so, or list it under `files`", file.GetName())
 		}
 		files = append(files, file)
@@ -53,35 +37,35 @@ func (v value) files(kind api.FileType) (files []*api.File) {
 	return files
 }
 
-func (v value) local(source string, file *api.File) {
-	if !filepath.IsAbs(source) {
-		source = filepath.Join(v.dir, source)
+// local notes a file for upload, and returns its path.
+func (v value) local(path string, file *api.File) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(v.dir, path)
 	}
-	switch info, err := os.Stat(source); {
+	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		v.fail("the file %.500q does not exist; a path is relative to the folder of this file", source)
+		v.fail("the file %.500q does not exist; a path is relative to the folder of this file", path)
 	case err != nil:
 		v.fail("%v", err)
 	case !info.Mode().IsRegular():
-		v.fail("%.500q is not a regular file; pack a folder with tar or zip, and list it under `archives`", source)
+		v.fail("%.500q is not a regular file; pack a folder with tar or zip, and list it under `archives`", path)
 	default:
 		// Until it is sent, a stand-in for its URL lets the limits be checked.
-		file.Url = fmt.Sprintf("upload:%x", sha256.Sum256([]byte(source)))
-		file.SourceName, file.SizeBytes, file.Executable = filepath.Base(source), info.Size(), info.Mode()&0o111 != 0
-		v.Uploads = append(v.Uploads, Upload{Path: source, File: file})
+		file.Url = fmt.Sprintf("upload:%x", sha256.Sum256([]byte(path)))
+		file.SizeBytes, file.Executable = info.Size(), info.Mode()&0o111 != 0
+		v.Uploads = append(v.Uploads, Upload{Path: path, File: file})
 	}
+	return path
 }
 
-// remote reads a URL that the nodes fetch. One of S3 is not signed here, since a service outlives any signature.
-func (v value) remote(source string, file *api.File) {
-	switch u, err := url.Parse(source); {
-	case err != nil:
-		v.fail("the URL is malformed; write %%25 for a %% in it, and %%23 for a #")
-	case u.Scheme == "file" && u.Host != "" && u.Host != "localhost":
-		v.fail("a file URL needs an absolute path, as in file:///data/input")
-	case u.Scheme != "file" && (!slices.Contains([]string{"http", "https", "s3"}, u.Scheme) || u.Hostname() == ""):
-		v.fail("a node cannot fetch %.500s; give a path, or a file://, http://, https:// or s3:// URL", text.PublicURL(source))
-	default:
-		file.Url, file.SourceName = source, path.Base(u.Path)
+// remote reads a URL that the nodes fetch, and returns the path in it. One of S3 is not signed
+// here, since a service outlives any signature.
+func (v value) remote(url string, file *api.File) string {
+	path, err := source.PathOf(url)
+	if err != nil {
+		v.fail("%v", err)
+		return ""
 	}
+	file.Url = url
+	return path
 }

@@ -105,6 +105,26 @@ func TestEveryKeyAndDefault(t *testing.T) {
 	require.Len(t, file.Uploads, 2)
 }
 
+func TestAServiceTakesTheURLsThatAJobTakes(t *testing.T) {
+	const start = "name: shop\ncomponents:\n  web:\n    command: serve\n    files: "
+	for url, name := range map[string]string{
+		"hdfs://namenode.invalid:8020/a/b": "b", "hdfs:///a/b": "b", "file:///a/b": "b", "https://h.invalid/a%20b?x=/y": "a b",
+		"s3://bucket/a/100%": "100%", "s3a://bucket/a/b": "b",
+	} {
+		file, err := read(t, start+fmt.Sprintf("[%q]\n", url))
+		if assert.NoError(t, err, url) {
+			got := file.Spec.GetComponents()[0].GetFiles()[0]
+			assert.Equal(t, []string{url, name}, []string{got.GetUrl(), got.GetName()})
+		}
+	}
+	for url, want := range map[string]string{"s3://bucket/prefix/": "is a folder", "ftp://ada:" + secret + "@h.invalid/a": "cannot fetch"} {
+		_, err := read(t, start+fmt.Sprintf("[%q]\n", url))
+		if assert.ErrorContains(t, err, want) {
+			assert.NotContains(t, err.Error(), secret)
+		}
+	}
+}
+
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	clean, err := read(t, everyKey)
 	require.NoError(t, err)

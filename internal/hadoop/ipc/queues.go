@@ -39,10 +39,7 @@ func (m manager) queue(ctx context.Context, r *yarnpb.QueueRequest) (*yarnpb.Que
 }
 
 func writeQueue(report *api.QueueReport, tree *api.DescribeQueuesResponse) *yarnpb.Queue {
-	var unlabelled *api.QueuePartition
-	if partitions := report.GetPartitions(); len(partitions) > 0 {
-		unlabelled = partitions[0]
-	}
+	unlabelled := yarnview.Unlabelled(report)
 	settings, reserved := report.GetConfig(), report.GetLoad().GetReserved()
 	vcores := func(r *api.Resource) *int32 { return new(int32(min(r.GetVcores(), unlimited))) }
 	queue := &yarnpb.Queue{

@@ -18,7 +18,7 @@ func (v capacityView) scheduler() {
 	root := v.tree.root
 	v.kind("capacityScheduler")
 	v.float("capacity", 100)
-	v.percent("usedCapacity", unlabelled(root).GetUsedCapacity())
+	v.percent("usedCapacity", yarnview.Unlabelled(root).GetUsedCapacity())
 	v.float("maxCapacity", 100)
 	v.weights(root, "")
 	v.vector(root, "")
@@ -38,7 +38,7 @@ func (v capacityView) children(parent *api.QueueReport) {
 }
 
 func (v capacityView) queue(queue *api.QueueReport) {
-	part, load, settings := unlabelled(queue), queue.GetLoad(), queue.GetConfig()
+	part, load, settings := yarnview.Unlabelled(queue), queue.GetLoad(), queue.GetConfig()
 	if queue.GetLeaf() {
 		v.kind("capacitySchedulerLeafQueueInfo")
 	}
@@ -123,7 +123,7 @@ func (v capacityView) capacities(queue *api.QueueReport) {
 }
 
 func (v capacityView) leaf(queue *api.QueueReport) {
-	settings, masters, factor := queue.GetConfig(), masterLimits(unlabelled(queue)), -1.0
+	settings, masters, factor := queue.GetConfig(), masterLimits(yarnview.Unlabelled(queue)), -1.0
 	if limit := settings.GetUserLimit(); limit != nil && limit.Factor != nil {
 		factor = limit.GetFactor()
 	}

@@ -71,7 +71,7 @@ func (m *manager) metrics(x *exchange) error {
 		if err != nil {
 			return err
 		}
-		total, load = unlabelled(tree.root).GetTotal(), unlabelled(tree.root).GetLoad()
+		total, load = yarnview.Unlabelled(tree.root).GetTotal(), yarnview.Unlabelled(tree.root).GetLoad()
 	}
 	starting, err := m.starting(x, cluster.GetApplications().GetAccepted())
 	if err != nil {

@@ -33,14 +33,6 @@ func (t queueTree) children(parent *api.QueueReport) (children []*api.QueueRepor
 	return children
 }
 
-// unlabelled returns a queue's part of the nodes without a label, which is what YARN's plain fields describe.
-func unlabelled(queue *api.QueueReport) *api.QueuePartition {
-	if partitions := queue.GetPartitions(); len(partitions) > 0 {
-		return partitions[0]
-	}
-	return nil
-}
-
 // orUnlimited gives an absent limit the value that YARN gives it.
 func orUnlimited(limit *int32) int32 {
 	if limit == nil {
@@ -86,7 +78,7 @@ func (v view) fifo(root *api.QueueReport) {
 }
 
 func (v view) fairQueue(tree queueTree, queue *api.QueueReport) {
-	part, load, settings := unlabelled(queue), queue.GetLoad(), cmp.Or(queue.GetConfig(), &api.QueueConfig{})
+	part, load, settings := yarnview.Unlabelled(queue), queue.GetLoad(), cmp.Or(queue.GetConfig(), &api.QueueConfig{})
 	minimum, masters, masterLimit := part.GetGuarantee(), part.GetMasters(), part.GetMasterLimit()
 	if queue.GetLeaf() {
 		v.kind("fairSchedulerLeafQueueInfo")

@@ -104,6 +104,19 @@ func (s *Site) StartYARN(ctx context.Context, nodes int) error {
 	})
 }
 
+// RestartManager kills the resource manager and starts another. It does not wait for that to serve.
+func (s *Site) RestartManager() error {
+	s.daemons = slices.DeleteFunc(s.daemons, func(d *Daemon) bool {
+		if d.Name != "resourcemanager" {
+			return false
+		}
+		_ = d.Process.Kill() // It may have ended by itself.
+		<-d.exited
+		return true
+	})
+	return s.start("resourcemanager", "resourcemanager")
+}
+
 func (s *Site) start(name, subcommand string, options ...string) error {
 	d := &Daemon{Name: name, log: filepath.Join(s.Dir, name+".log")}
 	output, err := os.OpenFile(d.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)

@@ -53,6 +53,8 @@ type Site struct {
 	Files map[string]Settings
 	// JavaOptions are for daemons and clients. They favour a quick start, so a benchmark empties them.
 	JavaOptions string
+	// Variables, each NAME=VALUE, are added to Environment.
+	Variables []string
 
 	peers, script, javaHome string
 	firstPort               int
@@ -127,7 +129,7 @@ func (s *Site) Environment() []string {
 	for _, name := range []string{"HADOOP_HOME", "HADOOP_COMMON_HOME", "HADOOP_HDFS_HOME", "HADOOP_YARN_HOME", "HADOOP_MAPRED_HOME"} {
 		variables = append(variables, name+"="+s.Peer("hadoop"))
 	}
-	return variables
+	return append(variables, s.Variables...)
 }
 
 // Command returns one of Hadoop's, such as "application", "fs" or "jar", or a Java class, set to run in Dir.

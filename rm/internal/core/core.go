@@ -46,6 +46,7 @@ type Core struct {
 	changes  changes
 	liveness liveness
 	nodeNews nodeNews
+	crowding crowding
 	// strays remembers the phase in which each application's containers were last looked over.
 	strays map[cluster.AppID]phase
 	// oldestIssued is at or below the sequence number of every unused id.

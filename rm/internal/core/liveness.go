@@ -68,7 +68,7 @@ func (c *Core) Sweep() {
 	c.sweepDecommissioning()
 	c.sweepApps()
 	c.sweepGrants()
-	c.expireIDs(maxIssuedIDs)
+	c.expireIDs()
 }
 
 func (c *Core) sweepNodes() {

@@ -15,13 +15,7 @@ import (
 	"github.com/clew/clew/internal/text"
 )
 
-const (
-	// maxIssuedIDs bounds the ids that wait for a submission. Past it the oldest expires.
-	maxIssuedIDs       = 100_000
-	issuedIDLifetimeMs = 24 * 60 * 60 * 1000
-	// maxLiveApps is ten times YARN's default limit. Past it submissions must wait.
-	maxLiveApps = 100_000
-)
+const issuedIDLifetimeMs = 24 * 60 * 60 * 1000
 
 // ErrNotLive answers a command about an application that is not in the live state. History says
 // whether it is over or never was.
@@ -32,7 +26,8 @@ func (c *Core) NewApplication(user User) (*api.NewApplicationResponse, error) {
 	if c.state.Cluster.GetLastApplication() == math.MaxInt32 {
 		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_CONFLICT, "this cluster has used all its application ids; start a new log")
 	}
-	c.expireIDs(maxIssuedIDs - 1)
+	c.expireIDs()
+	c.makeRoomForID()
 	id := c.state.NextAppID().String()
 	c.emit(userActor(user), api.Cause_CAUSE_REQUEST, &api.Event{Body: &api.Event_ApplicationIdIssued{
 		ApplicationIdIssued: &api.ApplicationIdIssued{ApplicationId: id, User: user.Name},
@@ -44,21 +39,25 @@ func (c *Core) maximumAllocation(queue string) *api.Resource {
 	return c.state.Names().Proto(c.scheduler.MaximumAllocation(queue))
 }
 
-// expireIDs drops unused ids, oldest first, while they are too old or more than keep.
-func (c *Core) expireIDs(keep int) {
+// expireIDs drops the unused ids that are too old.
+func (c *Core) expireIDs() {
 	for ; len(c.state.Issued) > 0; c.oldestIssued++ {
 		issued := c.state.Issued[cluster.AppID{Cluster: c.state.Cluster.GetTimestampMs(), Sequence: c.oldestIssued}]
 		if issued == nil {
 			continue
 		}
-		if len(c.state.Issued) <= keep && c.now-issued.GetIssuedMs() < issuedIDLifetimeMs {
+		if c.now-issued.GetIssuedMs() < issuedIDLifetimeMs {
 			return
 		}
-		c.emit(managerActor, api.Cause_CAUSE_TIMEOUT, &api.Event{Body: &api.Event_ApplicationIdExpired{
-			ApplicationIdExpired: &api.ApplicationIdExpired{ApplicationId: issued.GetApplicationId()},
-		}})
+		c.expireID(issued)
 	}
 	c.oldestIssued = c.state.Cluster.GetLastApplication()
+}
+
+func (c *Core) expireID(issued *api.IssuedId) {
+	c.emit(managerActor, api.Cause_CAUSE_TIMEOUT, &api.Event{Body: &api.Event_ApplicationIdExpired{
+		ApplicationIdExpired: &api.ApplicationIdExpired{ApplicationId: issued.GetApplicationId()},
+	}})
 }
 
 // Submit accepts an application that Prepare has checked, or records why no queue takes it.
@@ -70,8 +69,8 @@ func (c *Core) Submit(user User, prepared *Prepared) (*api.SubmitApplicationResp
 	if c.state.Issued[id].GetUser() != user.Name {
 		return nil, ErrNotLive
 	}
-	if len(c.state.Apps) >= maxLiveApps {
-		return nil, api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE, "the cluster has %d unfinished applications, which is the limit; try again later", maxLiveApps)
+	if err := c.checkRoomForApp(user.Name); err != nil {
+		return nil, err
 	}
 	event := &api.ApplicationSubmitted{Submission: prepared.submission, User: user.Name, Groups: user.Groups}
 	event.TraceId, event.ParentSpanId = traceOf(id, prepared.submission.GetTraceparent())

@@ -58,6 +58,9 @@ func (p parked) release() {
 func (t *Term) launch(ctx context.Context) {
 	f := &flight{commit: t.core.Cut(), left: time.Now(), result: make(chan error, 1), confirms: t.unconfirmed}
 	t.flight, t.unconfirmed = f, nil
+	if gather := time.Duration(len(t.core.State().Nodes)) * gatherPerNode; gather >= shortestGather {
+		t.gathered = time.After(min(gather, longestGather))
+	}
 	if f.commit.Snapshot != 0 {
 		t.writer.NameSnapshot(f.commit.Snapshot)
 	}

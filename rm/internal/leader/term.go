@@ -17,7 +17,12 @@ const (
 	// queueLength has room for a call from every node and every master of the largest cluster.
 	queueLength = 1 << 15
 	// commandsPerRound bounds how long the first of a burst waits for its commit to leave.
-	commandsPerRound = 512
+	commandsPerRound = 2048
+	// gatherPerNode, times the nodes, is how long calls gather after a commit has left: 5 ms for 10,000. A commit
+	// costs as much as a hundred events, and a large cluster always has another call on its way.
+	gatherPerNode = 500 * time.Nanosecond
+	// A timer cannot wait for less than shortestGather.
+	shortestGather, longestGather = time.Millisecond, 10 * time.Millisecond
 	// maxBacklog stops taking commands while this many commits wait, and the queue then fills.
 	maxBacklog = 16
 )
@@ -47,8 +52,9 @@ type Term struct {
 	durable   uint64 // Events of this term that have won their slots.
 	flight    *flight
 	lastWon   time.Time
-	awakeMs   int64    // When the loop last read the clock, as it does at every tick.
-	running   *command // The one to blame for a panic.
+	gathered  <-chan time.Time // Until it fires, calls stay in their queue.
+	awakeMs   int64            // When the loop last read the clock, as it does at every tick.
+	running   *command         // The one to blame for a panic.
 	// unconfirmed are the replies that wait for the next commit to leave, and win.
 	unconfirmed []parked
 
@@ -122,10 +128,12 @@ func (t *Term) run(ctx context.Context, start func() *core.Core) (err error) {
 			won = t.flight.result
 		}
 		commands := t.commands
-		if t.core.Backlog() > maxBacklog && !t.stalled.Load() {
+		if t.gathered != nil || t.core.Backlog() > maxBacklog && !t.stalled.Load() {
 			commands = nil
 		}
 		select {
+		case <-t.gathered:
+			t.gathered = nil
 		case cmd := <-commands:
 			t.setTime()
 			t.handle(cmd)

@@ -11,7 +11,7 @@ import (
 func (s *Server) ForAdapters() *adapter.Manager {
 	return &adapter.Manager{
 		Client: clientService{s}, Admin: adminService{s}, Operator: operatorService{s}, Master: masterService{s}, Locator: locatorService{s},
-		Events: s.events, ReadLog: s.readLog,
+		Tracker: nodeService{s}, Events: s.events, ReadLog: s.readLog,
 		Admit: s.admit, Guard: s.Guard, SimpleAuth: s.SimpleAuth, ConfDir: s.ConfDir, Owner: s.Owner, Logger: s.Logger,
 	}
 }

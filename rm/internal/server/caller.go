@@ -31,8 +31,10 @@ type caller struct {
 	admin   bool
 	// keyID names the key that signed its token. It is empty if a name was believed.
 	keyID string
-	// proxyFor is the user for whom it says that it acts, and remote its address.
-	proxyFor, remote string
+	// proxyFor is the user for whom it says that it acts.
+	proxyFor string
+	// remote is its HOST:PORT.
+	remote string
 }
 
 type callerKey struct{}
@@ -79,12 +81,13 @@ func (s *Server) authenticate(given adapter.Credentials) (who caller, bearer aut
 	if name := given.User; s.SimpleAuth && name != "" && who.kind != api.TokenKind_TOKEN_KIND_MASTER && who.kind != api.TokenKind_TOKEN_KIND_TASK {
 		who, bearer, err = caller{kind: api.TokenKind_TOKEN_KIND_USER, subject: name, admin: name == s.Owner}, auth.Bearer{}, nil
 	}
+	who.remote = given.Remote
 	if err != nil || who.kind != api.TokenKind_TOKEN_KIND_USER {
 		return who, bearer, err
 	}
 	err = auth.CheckUser(who.subject)
 	if name := given.ProxyFor; err == nil && name != "" && name != who.subject {
-		who.proxyFor, who.remote, who.admin, err = name, given.Remote, false, auth.CheckUser(name)
+		who.proxyFor, who.admin, err = name, false, auth.CheckUser(name)
 	}
 	if err != nil {
 		err = api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "%v", err)
@@ -138,10 +141,14 @@ func notAdministrator(known core.User, what string) error {
 
 // node returns the term, if the caller may act as a node.
 func (s *Server) node(ctx context.Context) (*leader.Term, error) {
-	if who := callerOf(ctx); !s.SimpleAuth && who.kind != api.TokenKind_TOKEN_KIND_NODE && !who.admin {
+	if !s.actsAsNode(callerOf(ctx)) {
 		return nil, wrongCaller("a node's (`clew token --node`) or an administrator's")
 	}
 	return s.Candidate.Term()
+}
+
+func (s *Server) actsAsNode(who caller) bool {
+	return s.SimpleAuth || who.kind == api.TokenKind_TOKEN_KIND_NODE || who.admin
 }
 
 // master returns the term, and the attempt whose master calls.

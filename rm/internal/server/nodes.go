@@ -18,10 +18,10 @@ import (
 type nodeService struct{ *Server }
 
 // fromNode runs a node's command.
-func fromNode[Request proto.Message, Response any](ctx context.Context, s *Server, request Request,
+func fromNode[Request proto.Message, Response any](ctx context.Context, s *Server, nodeID string, request Request,
 	decide func(*core.Core, Request) (*Response, error),
 ) (*connect.Response[Response], error) {
-	term, err := s.node(ctx)
+	term, err := s.nodeNamed(ctx, nodeID)
 	if err != nil {
 		return nil, err
 	}
@@ -30,9 +30,10 @@ func fromNode[Request proto.Message, Response any](ctx context.Context, s *Serve
 
 func (s nodeService) RegisterNode(ctx context.Context, r *connect.Request[api.RegisterNodeRequest]) (*connect.Response[api.RegisterNodeResponse], error) {
 	if spec := r.Msg.GetSpec(); spec != nil {
-		spec.Address = addressOf(spec.GetId(), r.Peer().Addr)
+		who := callerOf(ctx)
+		spec.Address, spec.KeyId = addressOf(spec.GetId(), who.remote), s.nodeKeyID(who)
 	}
-	return fromNode(ctx, s.Server, r.Msg, (*core.Core).RegisterNode)
+	return fromNode(ctx, s.Server, r.Msg.GetSpec().GetId(), r.Msg, (*core.Core).RegisterNode)
 }
 
 // addressOf lets the include and exclude files give the IP address of a node that goes by a name.
@@ -46,15 +47,15 @@ func addressOf(id, peer string) string {
 }
 
 func (s nodeService) ReportTransitions(ctx context.Context, r *connect.Request[api.ReportTransitionsRequest]) (*connect.Response[api.ReportTransitionsResponse], error) {
-	return fromNode(ctx, s.Server, r.Msg, (*core.Core).ReportTransitions)
+	return fromNode(ctx, s.Server, r.Msg.GetNodeId(), r.Msg, (*core.Core).ReportTransitions)
 }
 
 func (s nodeService) UnregisterNode(ctx context.Context, r *connect.Request[api.UnregisterNodeRequest]) (*connect.Response[api.UnregisterNodeResponse], error) {
-	return fromNode(ctx, s.Server, r.Msg, (*core.Core).UnregisterNode)
+	return fromNode(ctx, s.Server, r.Msg.GetNodeId(), r.Msg, (*core.Core).UnregisterNode)
 }
 
 func (s nodeService) Heartbeat(ctx context.Context, r *connect.Request[api.HeartbeatRequest]) (*connect.Response[api.HeartbeatResponse], error) {
-	term, err := s.node(ctx)
+	term, err := s.nodeNamed(ctx, r.Msg.GetNodeId())
 	if err != nil {
 		return nil, err
 	}

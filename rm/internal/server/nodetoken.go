@@ -5,33 +5,26 @@ import (
 	"context"
 	"net"
 
-	"connectrpc.com/connect"
-
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/auth"
+	"github.com/clew/clew/rm/internal/leader"
 )
 
-// underNodeToken holds every call of a node to its token: to the host that the token is bound to, and to
-// the key that signed it. So a token of an old key never fetches a key that outlives its retirement.
-func (s *Server) underNodeToken(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		who, nodeID := callerOf(ctx), ""
-		switch message := request.Any().(type) {
-		case *api.RegisterNodeRequest:
-			if spec := message.GetSpec(); spec != nil {
-				nodeID, spec.KeyId = spec.GetId(), cmp.Or(who.keyID, s.Guard.Current().ID())
-				if spec.KeyId == s.Guard.First().ID() {
-					spec.KeyId = ""
-				}
-			}
-		case interface{ GetNodeId() string }:
-			nodeID = message.GetNodeId()
-		}
-		if err := who.mayBeNode(nodeID); err != nil {
-			return nil, err
-		}
-		return next(ctx, request)
+// nodeNamed is node for a call that names one. A token may be bound to a host.
+func (s *Server) nodeNamed(ctx context.Context, nodeID string) (*leader.Term, error) {
+	if err := callerOf(ctx).mayBeNode(nodeID); err != nil {
+		return nil, err
 	}
+	return s.node(ctx)
+}
+
+// nodeKeyID holds a node to the key that signed its token. So a token of an old key never fetches a key
+// that outlives its retirement.
+func (s *Server) nodeKeyID(who caller) string {
+	if id := cmp.Or(who.keyID, s.Guard.Current().ID()); id != s.Guard.First().ID() {
+		return id
+	}
+	return ""
 }
 
 // mayBeNode refuses a token that is bound to another host than that of a node's id.

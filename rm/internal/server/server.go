@@ -46,6 +46,7 @@ type Server struct {
 	Logger       *slog.Logger
 
 	recalled recollection
+	links    rpc.LinkServer
 }
 
 // Mux mounts every route. Each needs a row in rm/routes_test.go.
@@ -60,12 +61,16 @@ func (s *Server) Mux() *rpc.Mux {
 	guarded(apiconnect.NewMasterServiceHandler(masterService{s}, options))
 	guarded(apiconnect.NewRecoveryServiceHandler(masterService{s}, options))
 	guarded(apiconnect.NewLocatorServiceHandler(locatorService{s}, options))
-	guarded(apiconnect.NewNodeTrackerServiceHandler(nodeService{s}, options, connect.WithInterceptors(connect.UnaryInterceptorFunc(s.underNodeToken))))
+	guarded(apiconnect.NewNodeTrackerServiceHandler(nodeService{s}, options))
+	s.links.Logger = s.Logger
+	rpc.OfferServices(&s.links, nodeService{s}, masterService{s})
+	mux.Handle("GET "+rpc.LinkPath, plain(s.openLink))
 	guarded("PUT /files/{digest}", plain(s.putFile))
 	guarded("HEAD /files/{digest}", plain(s.headFile))
 	guarded("GET /files/{digest}", plain(s.getFile))
 	guarded("PUT /logs", plain(s.putLogs))
 	guarded("GET /metrics", plain(s.metrics))
+	guarded("GET /debug/pprof/{name}", plain(s.profile))
 	mux.Handle("GET /healthz", plain(func(w http.ResponseWriter, _ *http.Request) error { return ok(w) }))
 	mux.Handle("GET /readyz", plain(s.readyz))
 	return mux

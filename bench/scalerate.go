@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/clew/clew/bench/internal/load"
+)
+
+const (
+	networkRate   = 5000
+	inProcessRate = 20_000
+	// overOffer is how much more than its target a manager is offered.
+	overOffer = 1.2
+
+	grantRate = 1000
+	grantP99  = 50 * time.Millisecond
+
+	window = 20 * time.Second
+	users  = 200
+)
+
+// steady is what a window at a steady offer came to.
+type steady struct {
+	// rate is of the containers that ended in the window. It is lowered by as much as the projections, or the
+	// export of traces, fell behind.
+	rate float64
+	// cost is the manager's CPU for each of them.
+	cost             time.Duration
+	events, spans    float64
+	tally, contested *load.Tally
+}
+
+// offerSteadily warms up, and then watches a window.
+func offerSteadily(ctx context.Context, where setting, shape load.Shape, rate float64, beside func(*rig) error) (result steady, _ error) {
+	err := withRig(ctx, where, shape, func(r *rig) error {
+		from := time.Now().Add(load.WarmUp)
+		tally := &load.Tally{From: from, Until: from.Add(window)}
+		result.tally, result.contested = tally, &load.Tally{}
+		offering, stop := context.WithCancel(ctx)
+		defer stop()
+		r.load.Send(offering, load.Offer{Rate: rate, Team: "user", Users: users}, tally)
+		r.load.Contest(offering, result.contested)
+		if err := r.sleepUntil(ctx, from); err != nil {
+			return err
+		}
+		began, first := time.Now(), tally.Completed.Load()
+		before, after, err := r.watch(ctx, fmt.Sprintf("%s %d nodes %d queues %.0f a second", where, shape.Nodes, shape.Queues, rate), window)
+		if err != nil {
+			return err
+		}
+		took, completed := time.Since(began), float64(tally.Completed.Load()-first)
+		if completed == 0 {
+			return errors.New("no container ended")
+		}
+		result.rate = completed / took.Seconds() * (1 - max(0, after.lag-before.lag).Seconds()/took.Seconds())
+		result.cost = time.Duration(float64(after.cpu-before.cpu) / after.at.Sub(before.at).Seconds() * took.Seconds() / completed)
+		result.events, result.spans = (after.events-before.events)/completed, (after.spans-before.spans)/completed
+		progress("lag %s to %s; %.0f MiB resident; %d applications accepted and %d refused", before.lag, after.lag, after.residentMiB, tally.Accepted.Load(), tally.Refused.Load())
+		stop()
+		return beside(r)
+	})
+	return result, err
+}
+
+func nothingBeside(*rig) error { return nil }
+
+func micros(d time.Duration) string { return fmt.Sprintf("%d µs", d.Microseconds()) }
+
+func measureRate(ctx context.Context, out *report, where setting, target float64) error {
+	got, err := offerSteadily(ctx, where, large, overOffer*target, nothingBeside)
+	if err != nil {
+		return err
+	}
+	out.add(finding{
+		measure: fmt.Sprintf("containers at 10,000 nodes, %s", where), clew: fmt.Sprintf("%.0f a second", got.rate),
+		target: fmt.Sprintf("%.0f", target), margin: got.rate / target,
+		beside: fmt.Sprintf("%.0f offered; each took %s of CPU, %.1f events and %.1f spans; %d preempted",
+			overOffer*target, micros(got.cost), got.events, got.spans, got.contested.Preempted.Load()),
+	})
+	return nil
+}
+
+func measureGrants(ctx context.Context, out *report, where setting) error {
+	var floor string
+	got, err := offerSteadily(ctx, where, large, grantRate, func(r *rig) (err error) {
+		floor, err = r.commitFloor(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p99 := got.tally.Wait(0.99)
+	out.add(finding{
+		measure: fmt.Sprintf("ask to grant at 1,000 a second, %s", where), clew: "p99 " + ms(p99), target: ms(grantP99), margin: grantP99.Seconds() / p99.Seconds(),
+		beside: fmt.Sprintf("median %s, p99.9 %s, %d refused; %s", ms(got.tally.Wait(0.5)), ms(got.tally.Wait(0.999)), got.tally.Refused.Load(), floor),
+	})
+	return nil
+}
+
+// commitFloor times the least that a durable write costs.
+func (r *rig) commitFloor(ctx context.Context) (string, error) {
+	if r.brokers == "" {
+		took, err := median(trivialRuns, func() error { return syncOnce(r.dir) })
+		return "one fsync " + ms(took), err
+	}
+	took, err := kafkaRoundTrip(ctx, r.brokers)
+	return "one Kafka round trip " + ms(took), err
+}
+
+func measureGrowth(ctx context.Context, out *report) error {
+	const rate, mostGrowth = 2000, 2
+	fewNodes, fewQueues := large, large
+	fewNodes.Nodes, fewQueues.Queues = large.Nodes/10, large.Queues/10
+	base, err := offerSteadily(ctx, embedded, large, rate, nothingBeside)
+	if err != nil {
+		return err
+	}
+	for _, smaller := range []struct {
+		step  string
+		shape load.Shape
+	}{{"1,000 to 10,000 nodes", fewNodes}, {"100 to 1,000 queues", fewQueues}} {
+		got, err := offerSteadily(ctx, embedded, smaller.shape, rate, nothingBeside)
+		if err != nil {
+			return err
+		}
+		growth := base.cost.Seconds() / got.cost.Seconds()
+		out.add(finding{
+			measure: "cost of a container, from " + smaller.step, clew: fmt.Sprintf("%.2f times", growth), target: "2", margin: mostGrowth / growth,
+			beside: fmt.Sprintf("%s to %s of the manager's CPU, at %.0f and %.0f a second", micros(got.cost), micros(base.cost), got.rate, base.rate),
+		})
+	}
+	return nil
+}
