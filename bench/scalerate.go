@@ -47,7 +47,8 @@ func offerSteadily(ctx context.Context, where setting, shape load.Shape, rate fl
 			return err
 		}
 		began, first := time.Now(), tally.Completed.Load()
-		before, after, err := r.watch(ctx, fmt.Sprintf("%s %d nodes %d queues %.0f a second", where, shape.Nodes, shape.Queues, rate), window)
+		name := fmt.Sprintf("%s %d nodes %d queues %.0f a second", where, shape.Nodes, shape.Queues, rate)
+		before, after, err := r.watch(ctx, name, window)
 		if err != nil {
 			return err
 		}
@@ -59,6 +60,11 @@ func offerSteadily(ctx context.Context, where setting, shape load.Shape, rate fl
 		result.cost = time.Duration(float64(after.cpu-before.cpu) / after.at.Sub(before.at).Seconds() * took.Seconds() / completed)
 		result.events, result.spans = (after.events-before.events)/completed, (after.spans-before.spans)/completed
 		progress("lag %s to %s; %.0f MiB resident; %d applications accepted and %d refused", before.lag, after.lag, after.residentMiB, tally.Accepted.Load(), tally.Refused.Load())
+		if *profileDir != "" {
+			if _, err := r.collected(ctx, name); err != nil {
+				return err
+			}
+		}
 		stop()
 		return beside(r)
 	})

@@ -44,13 +44,13 @@ func (p *Projections) listAllContainers(choice containerChoice, after int64, siz
 	for scanned := 0; len(page) < size && scanned < maxContainersScanned; {
 		var end int64
 		var unknown error
-		found, _, err := p.containers(choice.app, func(app *api.Application) (first, last int64) {
+		found, _, err := p.containerRange(choice.app, func(app *api.Application) (first, last int64) {
 			first, end, unknown = choice.ordinals(app)
 			if first, last = max(first, after+1), max(first-1, after)+int64(size); choice.node != "" {
 				last = first + maxContainersListed
 			}
 			return first, min(last, end)
-		}, nil)
+		})
 		if err := cmp.Or(err, unknown); err != nil {
 			return nil, 0, err
 		}

@@ -1,7 +1,9 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/proto"
@@ -18,28 +20,55 @@ const (
 
 // Container returns a container, live or ended.
 func (p *Projections) Container(id cluster.ContainerID) (*api.Container, error) {
-	found, _, err := p.containers(id.Attempt.App, func(app *api.Application) (first, last int64) {
-		attempts := app.GetAttempts()
-		number := int(id.Attempt.Number)
-		if number < 1 || number > len(attempts) || id.Sequence < 1 || id.Sequence > attempts[number-1].GetContainers() {
-			return 1, 0
-		}
-		ordinal := id.Sequence
-		for _, earlier := range attempts[:number-1] {
-			ordinal += earlier.GetContainers()
-		}
-		return ordinal, ordinal
-	}, &id)
+	found, err := p.Containers(id.Attempt.App, []cluster.ContainerID{id})
 	if err != nil {
 		return nil, err
 	}
-	if len(found) == 1 {
+	return found[0], nil
+}
+
+// Containers returns some containers of one application, in the order of the ids. It reads each page once.
+func (p *Projections) Containers(app cluster.AppID, ids []cluster.ContainerID) ([]*api.Container, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	ordinals := make([]int64, len(ids))
+	found, _, err := p.containers(app, func(record *api.Application) (granted []int64) {
+		for i, id := range ids {
+			if ordinals[i] = ordinalOf(record, id); ordinals[i] != 0 {
+				granted = append(granted, ordinals[i])
+			}
+		}
+		slices.Sort(granted)
+		return slices.Compact(granted)
+	}, ids)
+	if err != nil {
+		return nil, err
+	}
+	result := make([]*api.Container, len(ids))
+	for i, id := range ids {
+		if at, ok := slices.BinarySearchFunc(found, ordinals[i], func(c *api.Container, ordinal int64) int { return cmp.Compare(c.GetOrdinal(), ordinal) }); ok {
+			result[i] = found[at]
+		}
 		// The ordinal does not depend on the epoch.
-		if actual, _ := cluster.ParseContainerID(found[0].GetId()); actual == id {
-			return found[0], nil
+		if actual, _ := cluster.ParseContainerID(result[i].GetId()); actual != id {
+			return nil, notFound("%s was never granted; see its application's containers with: clew container -list %s", id, id.Attempt.App)
 		}
 	}
-	return nil, notFound("%s was never granted; see its application's containers with: clew container -list %s", id, id.Attempt.App)
+	return result, nil
+}
+
+// ordinalOf returns 0 for a container that the application never had.
+func ordinalOf(app *api.Application, id cluster.ContainerID) int64 {
+	attempts, number := app.GetAttempts(), int(id.Attempt.Number)
+	if number < 1 || number > len(attempts) || id.Sequence < 1 || id.Sequence > attempts[number-1].GetContainers() {
+		return 0
+	}
+	ordinal := id.Sequence
+	for _, earlier := range attempts[:number-1] {
+		ordinal += earlier.GetContainers()
+	}
+	return ordinal
 }
 
 // ListContainers returns a page of an application's containers, live and ended, in the order of their grants.
@@ -115,34 +144,46 @@ func (p *Projections) EachContainer(id cluster.AppID, visit func(*api.Container)
 }
 
 func (p *Projections) containersAfter(id cluster.AppID, after int64, count int) ([]*api.Container, int64, error) {
-	return p.containers(id, func(app *api.Application) (first, last int64) {
+	return p.containerRange(id, func(app *api.Application) (first, last int64) {
 		return after + 1, min(after+int64(count), app.GetContainersGranted())
+	})
+}
+
+func (p *Projections) containerRange(id cluster.AppID, choose func(*api.Application) (first, last int64)) ([]*api.Container, int64, error) {
+	return p.containers(id, func(app *api.Application) (ordinals []int64) {
+		for ordinal, last := choose(app); ordinal <= last; ordinal++ {
+			ordinals = append(ordinals, ordinal)
+		}
+		return ordinals
 	}, nil)
 }
 
-// containers returns a range of an application's containers, which choose picks by their ordinals, and
-// how many it has in all. Naming the only one that is wanted saves a search among the live ones.
-func (p *Projections) containers(id cluster.AppID, choose func(*api.Application) (first, last int64), only *cluster.ContainerID) ([]*api.Container, int64, error) {
+// containers returns those of an application whose rising ordinals choose gives, and how many it has in all.
+// Naming the only one that is wanted saves a search among the live ones.
+func (p *Projections) containers(id cluster.AppID, choose func(*api.Application) []int64, named []cluster.ContainerID) ([]*api.Container, int64, error) {
 	var result []*api.Container
-	var first, last, granted int64
+	var ordinals []int64
+	var granted int64
 	begin := func(app *api.Application) {
-		first, last = choose(app)
-		result, granted = make([]*api.Container, max(0, last-first+1)), app.GetContainersGranted()
+		ordinals, granted = choose(app), app.GetContainersGranted()
+		result = make([]*api.Container, len(ordinals))
 	}
-	wanted := func(ordinal int64) bool { return ordinal >= first && ordinal <= last && result[ordinal-first] == nil }
+	// gap returns the place for a container, if that is wanted and not yet found.
+	gap := func(ordinal int64) **api.Container {
+		if at, wanted := slices.BinarySearch(ordinals, ordinal); wanted && result[at] == nil {
+			return &result[at]
+		}
+		return nil
+	}
 
 	found, err := p.find(id, func(m *model, app *cluster.App) {
 		if app == nil {
 			return
 		}
 		begin(app.Record)
-		candidates := app.Containers
-		if only != nil && only.Attempt.App == id && m.state.Containers[*only] != nil {
-			candidates = []*cluster.Container{m.state.Containers[*only]}
-		}
-		for _, container := range candidates {
-			if ordinal := container.Record.GetOrdinal(); wanted(ordinal) {
-				result[ordinal-first] = proto.CloneOf(container.Record)
+		for _, container := range m.liveCandidates(app, named) {
+			if place := gap(container.Record.GetOrdinal()); place != nil {
+				*place = proto.CloneOf(container.Record)
 			}
 		}
 	})
@@ -159,30 +200,36 @@ func (p *Projections) containers(id cluster.AppID, choose func(*api.Application)
 
 	take := func(entries []entry) error {
 		for _, entry := range entries {
-			if !wanted(entry.number) {
-				continue
-			}
-			result[entry.number-first] = &api.Container{}
-			if err := proto.Unmarshal(entry.data, result[entry.number-first]); err != nil {
-				return err
+			if place := gap(entry.number); place != nil {
+				*place = &api.Container{}
+				if err := proto.Unmarshal(entry.data, *place); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	}
 	err = take(found.ended)
-	for ordinal := first; ordinal <= last && err == nil; ordinal++ {
-		if !wanted(ordinal) {
+	for at, ordinal := range ordinals {
+		if err != nil || result[at] != nil {
 			continue
 		}
 		err = found.store.view(key{containerPage, int64(id.Sequence), ordinal / containersPerPage}, func(page []byte) error {
 			d := decoder{data: page}
-			if err := take(d.entries()); err != nil || !wanted(ordinal) {
+			if err := take(d.entries()); err != nil || result[at] != nil {
 				return err
 			}
 			return fmt.Errorf("container %d %w", ordinal, errMissing)
 		})
 	}
 	return result, granted, found.unreadable(err)
+}
+
+func (m *model) liveCandidates(app *cluster.App, named []cluster.ContainerID) []*cluster.Container {
+	if len(named) != 1 || named[0].Attempt.App != app.ID || m.state.Containers[named[0]] == nil {
+		return app.Containers
+	}
+	return []*cluster.Container{m.state.Containers[named[0]]}
 }
 
 func pageSize(asked int32, usual, most int) (int, error) {

@@ -153,17 +153,15 @@ func (m *model) historyRows() ([]row, error) {
 
 // liveRows returns the next parts of the live state, and notes them in the cursor.
 func (m *model) liveRows(next *cursor, spilled map[*trail]trail) (rows []row) {
-	var run []byte
+	records, written := m.changes, &next.changeBytes
 	if next.nextPart == 0 || next.changeBytes > max(2*next.wholeBytes, minChangeBytes) {
-		run = m.encodeLive(m.everything(), spilled)
-		next.firstPart, next.wholeBytes, next.changeBytes = next.nextPart, int64(len(run)), 0
-	} else {
-		run = m.encodeLive(m.changes, spilled)
-		next.changeBytes += int64(len(run))
+		records, written = m.everything(), &next.wholeBytes
+		next.firstPart, next.wholeBytes, next.changeBytes = next.nextPart, 0, 0
 	}
-	for part := range slices.Chunk(run, livePartBytes) {
+	m.encodeLive(records, spilled, func(part []byte) {
 		rows = append(rows, compressedRow(key{kind: livePart, minor: next.nextPart}, part))
 		next.nextPart++
-	}
+		*written += int64(len(part))
+	})
 	return rows
 }

@@ -17,7 +17,9 @@ const (
 	unflushedFactor = 16
 	// catchUpFactor makes flushes larger during a rebuild, when nobody waits for them.
 	catchUpFactor = 4
-	retryPause    = 250 * time.Millisecond
+	// nodesPerFlushWeight makes them larger for a large cluster too, as each writes every busy node again.
+	nodesPerFlushWeight = 3000
+	retryPause          = 250 * time.Millisecond
 )
 
 // storeError is a fault of the folder, which a rebuild cures. Any other ends the follower.
@@ -257,9 +259,9 @@ func (p *Projections) apply(commits []*commit) (err error) {
 
 // flushIfDue flushes by volume alone, so an idle follower has no timer and a busy one writes large rows.
 func (p *Projections) flushIfDue(ctx context.Context) error {
-	due := p.flushWeight
+	due := p.flushWeight * min(1+len(p.model.state.Nodes)/nodesPerFlushWeight, catchUpFactor)
 	if !p.current {
-		due *= catchUpFactor
+		due = p.flushWeight * catchUpFactor
 	} else if p.model.cursor.position.Slot == 0 {
 		due = 1 // The folder is bound to its log at once, so that a crash does not look like its loss.
 	}

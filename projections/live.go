@@ -93,14 +93,21 @@ func (m *model) appID(sequence int32) cluster.AppID {
 	return cluster.AppID{Cluster: m.state.Cluster.GetTimestampMs(), Sequence: sequence}
 }
 
-// encodeLive writes records. Trails that are being spilled are written as they will be afterwards.
-func (m *model) encodeLive(c changes, spilled map[*trail]trail) []byte {
+// encodeLive writes records, and hands over each part as it fills. Trails that are being spilled are written
+// as they will be afterwards.
+func (m *model) encodeLive(c changes, spilled map[*trail]trail, take func(part []byte)) {
 	var out, value encoder
 	var scratch []byte
 	put := func(name recordName, value []byte) {
 		out.uint(uint64(name.kind))
 		out.string(name.id)
 		out.bytes(value)
+		if full := len(out) - len(out)%livePartBytes; full > 0 {
+			for part := range slices.Chunk(out[:full], livePartBytes) {
+				take(part)
+			}
+			out = append(out[:0], out[full:]...)
+		}
 	}
 	// The length comes first even where one message is all, so that an empty one is not a removal.
 	add := func(message proto.Message) {
@@ -138,7 +145,9 @@ func (m *model) encodeLive(c changes, spilled map[*trail]trail) []byte {
 		value = t.encode(value)
 		put(t.name(), value)
 	}
-	return out
+	if len(out) > 0 {
+		take(out)
+	}
 }
 
 // loadModel reads the cursor and the live state. An empty store gives an empty model.

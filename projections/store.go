@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -135,10 +136,14 @@ type row struct {
 func plainRow(k key, value []byte) row { return row{k, append([]byte{plain}, value...)} }
 
 func compressedRow(k key, value []byte) row {
-	room := make([]byte, 1+s2.MaxEncodedLen(len(value)))
-	room[0] = compressed
-	return row{k, room[:1+len(s2.Encode(room[1:], value))]}
+	room := compressionRoom.Get().(*[]byte)
+	defer compressionRoom.Put(room)
+	*room = s2.Encode((*room)[:cap(*room)], value)
+	return row{k, slices.Concat([]byte{compressed}, *room)}
 }
+
+// compressionRoom spares each row a buffer for the worst case, which is five times its size.
+var compressionRoom = sync.Pool{New: func() any { return new([]byte) }}
 
 // write stores rows in order, in one transaction if they fit. Only the follower calls it.
 func (s *store) write(rows []row) error {

@@ -41,33 +41,42 @@ func (d *due) of(id cluster.AppID) *dueApp {
 }
 
 func (d *due) addCommit(payload []byte) error {
-	var batch api.EventBatch
-	if err := proto.Unmarshal(payload, &batch); err != nil {
+	for _, encoded := range fields(payload) {
+		var err error
+		if container, mayEnd := peek(encoded); container != "" {
+			err = d.addContainer(container)
+		} else if mayEnd {
+			err = d.addEvent(encoded)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *due) addContainer(name string) error {
+	id, err := cluster.ParseContainerID(name)
+	// An ordinal is never below the sequence, and a master is the first of its attempt.
+	if err == nil && id.Sequence <= cluster.MaxTracedContainers {
+		entry := d.of(id.Attempt.App)
+		entry.containers = append(entry.containers, id)
+	}
+	return err
+}
+
+func (d *due) addEvent(encoded []byte) error {
+	event := &api.Event{}
+	if err := proto.Unmarshal(encoded, event); err != nil {
 		return err
 	}
-	for _, event := range batch.GetEvents() {
-		switch body := event.GetBody().(type) {
-		case *api.Event_ContainerEnded:
-			id, err := cluster.ParseContainerID(body.ContainerEnded.GetContainerId())
-			if err != nil {
-				return err
-			}
-			// An ordinal is never below the sequence, and a master is the first of its attempt.
-			if id.Sequence <= cluster.MaxTracedContainers {
-				entry := d.of(id.Attempt.App)
-				entry.containers = append(entry.containers, id)
-			}
-		case *api.Event_ContainerGranted:
-			if body.ContainerGranted.GetDemand().GetMaster() {
-				d.addEnding(event)
-			}
-		case *api.Event_MasterRegistered, *api.Event_MasterUnregistered, *api.Event_AttemptEnded,
-			*api.Event_WaitChanged, *api.Event_ApplicationFinished:
-			d.addEnding(event)
-		case *api.Event_ApplicationClosed:
-			if id, ok := cluster.AppOf(event); ok {
-				d.of(id).closed = true
-			}
+	switch event.GetBody().(type) {
+	case *api.Event_ContainerGranted, *api.Event_MasterRegistered, *api.Event_MasterUnregistered, *api.Event_AttemptEnded,
+		*api.Event_WaitChanged, *api.Event_ApplicationFinished:
+		d.addEnding(event)
+	case *api.Event_ApplicationClosed:
+		if id, ok := cluster.AppOf(event); ok {
+			d.of(id).closed = true
 		}
 	}
 	return nil
@@ -96,9 +105,12 @@ func (d *dueApp) send(ctx context.Context, p *projections.Projections, id cluste
 		return err
 	}
 	app := report.GetApplication()
-	own := waitSpans(app)
-	for i := range app.GetAttempts() {
-		own = append(own, attemptSpans(app, i)...)
+	var own []*api.Span
+	if len(d.endings) > 0 || d.closed || d.slices != (period{}) {
+		own = waitSpans(app)
+		for i := range app.GetAttempts() {
+			own = append(own, attemptSpans(app, i)...)
+		}
 	}
 	spans := d.slices.slices(own)
 	slices.Sort(d.endings)
@@ -111,11 +123,11 @@ func (d *dueApp) send(ctx context.Context, p *projections.Projections, id cluste
 		return err
 	}
 
-	for _, containerID := range d.containers {
-		container, err := p.Container(containerID)
-		if err != nil {
-			return err
-		}
+	containers, err := p.Containers(id, d.containers)
+	if err != nil {
+		return err
+	}
+	for _, container := range containers {
 		if !cluster.Traced(container) {
 			continue
 		}

@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,9 +33,11 @@ func toOTLP(traceID []byte, span *api.Span) *tracepb.Span {
 	if span.GetName() == nameApplication {
 		out.Kind = tracepb.Span_SPAN_KIND_SERVER
 	}
-	for _, key := range slices.Sorted(maps.Keys(span.GetAttributes())) {
-		out.Attributes = append(out.Attributes, keyValue(key, span.GetAttributes()[key]))
+	out.Attributes = make([]*commonpb.KeyValue, 0, len(span.GetAttributes()))
+	for key, text := range span.GetAttributes() {
+		out.Attributes = append(out.Attributes, keyValue(key, text))
 	}
+	slices.SortFunc(out.Attributes, func(a, b *commonpb.KeyValue) int { return strings.Compare(a.GetKey(), b.GetKey()) })
 	for _, link := range span.GetLinks() {
 		out.Links = append(out.Links, &tracepb.Span_Link{TraceId: link.GetTraceId(), SpanId: link.GetSpanId(), Flags: flagSampled})
 	}
@@ -47,7 +48,13 @@ func toOTLP(traceID []byte, span *api.Span) *tracepb.Span {
 }
 
 func keyValue(key, text string) *commonpb.KeyValue {
-	value := &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: text}}
+	parts := &struct { // One allocation for three.
+		pair  commonpb.KeyValue
+		value commonpb.AnyValue
+		text  commonpb.AnyValue_StringValue
+	}{}
+	value := &parts.value
+	parts.pair.Key, parts.pair.Value, value.Value, parts.text.StringValue = key, value, &parts.text, text
 	if wholeKeys[key] || strings.HasPrefix(key, keyNamedResource) {
 		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
 			value.Value = &commonpb.AnyValue_IntValue{IntValue: number}
@@ -57,7 +64,7 @@ func keyValue(key, text string) *commonpb.KeyValue {
 			value.Value = &commonpb.AnyValue_DoubleValue{DoubleValue: number}
 		}
 	}
-	return &commonpb.KeyValue{Key: key, Value: value}
+	return &parts.pair
 }
 
 func resourceToOTLP(described *resource.Resource) *resourcepb.Resource {

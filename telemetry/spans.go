@@ -3,6 +3,7 @@ package telemetry
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -31,6 +32,9 @@ const (
 
 // maxTextBytes bounds a message or a user's text in a span, and with that the size of an upload.
 const maxTextBytes = 1 << 10
+
+// containerAttributes is about how many an ended container has.
+const containerAttributes = 16
 
 func newSpan(idName string, parent []byte, name string, startedMs, endedMs int64, attributes attributes) *api.Span {
 	if endedMs != 0 {
@@ -126,12 +130,11 @@ func containerSpans(app *api.Application, container *api.Container, nowMs int64)
 		return nil, err
 	}
 	name, endedMs := container.GetId(), container.GetEndedMs()
-	named := func() attributes {
-		return attributes{keyApplication: app.GetId(), keyContainer: name, keyNode: container.GetNodeId()}
-	}
+	named := attributes{keyApplication: app.GetId(), keyContainer: name, keyNode: container.GetNodeId()} // Its parts share them.
 	askedMs := min(container.GetAskedMs(), container.GetGrantedMs())
 
-	a := named()
+	a := make(attributes, containerAttributes)
+	maps.Copy(a, named)
 	a.text(keyUser, app.GetUser())
 	a.text(keyQueue, container.GetQueue())
 	a.text(keyTask, container.GetTask())
@@ -151,12 +154,12 @@ func containerSpans(app *api.Application, container *api.Container, nowMs int64)
 		whole.Links = []*api.Span_Link{{TraceId: by.GetTraceId(), SpanId: cluster.SpanID(by.GetApplicationId())}}
 	}
 
-	spans := []*api.Span{whole, newSpan(name+" wait", whole.GetId(), nameWait, askedMs, container.GetGrantedMs(), named())}
+	spans := []*api.Span{whole, newSpan(name+" wait", whole.GetId(), nameWait, askedMs, container.GetGrantedMs(), named)}
 	if startedMs := container.GetLocalizingMs(); startedMs != 0 {
-		spans = append(spans, newSpan(name+" localize", whole.GetId(), nameLocalize, startedMs, cmp.Or(container.GetRunningMs(), endedMs), named()))
+		spans = append(spans, newSpan(name+" localize", whole.GetId(), nameLocalize, startedMs, cmp.Or(container.GetRunningMs(), endedMs), named))
 	}
 	if startedMs := container.GetRunningMs(); startedMs != 0 {
-		spans = append(spans, newSpan(name+" run", whole.GetId(), nameRun, startedMs, endedMs, named()))
+		spans = append(spans, newSpan(name+" run", whole.GetId(), nameRun, startedMs, endedMs, named))
 	}
 
 	if exit := container.GetExit(); exit != nil {

@@ -2,6 +2,8 @@ package telemetry
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -20,11 +22,19 @@ type transitions struct {
 	finished, ended, preemptions metric.Int64Counter
 	waited                       metric.Float64Counter
 	duration, allocation, launch metric.Float64Histogram
+
+	mu   sync.Mutex
+	sets map[labelSet]metric.MeasurementOption
+}
+
+type labelSet struct {
+	queue, value string
+	key          attribute.Key
 }
 
 func newTransitions(in *instruments, manager Manager, queues *queueLabels) *transitions {
 	return &transitions{
-		manager: manager, queues: queues,
+		manager: manager, queues: queues, sets: map[labelSet]metric.MeasurementOption{},
 		finished:    in.counter("clew.applications.finished", "Applications that reached their final state."),
 		ended:       in.counter("clew.containers.ended", "Containers that ended."),
 		preemptions: in.counter("clew.preemptions", "Containers that were taken from a queue."),
@@ -60,8 +70,18 @@ func (t *transitions) announce(ctx context.Context, queues []*api.QueueStatus) {
 	}
 }
 
+// labels takes one more at most. It makes each set once: they are few, and every container needs three.
 func (t *transitions) labels(queue string, more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributeSet(attribute.NewSet(append(more, attribute.String("queue", t.queues.of(queue)))...))
+	name := labelSet{queue: t.queues.of(queue)}
+	if len(more) > 0 {
+		name.key, name.value = more[0].Key, more[0].Value.AsString()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.sets[name] == nil {
+		t.sets[name] = metric.WithAttributeSet(attribute.NewSet(append(slices.Clone(more), attribute.String("queue", name.queue))...))
+	}
+	return t.sets[name]
 }
 
 // observe sees an event with the state before it. The event may yet be refused by Apply.

@@ -24,7 +24,7 @@ func Join(claims string, signatures ...[]byte) string {
 }
 
 // Signature returns what Split would give for a token of this key. It must never be sent to the one who gave the claims.
-func (k Key) Signature(claims string) []byte { return k.derive("token " + claims) }
+func (k Key) Signature(claims string) []byte { return k.derive(tokenPurpose + claims) }
 
 // Live returns the keys whose tokens are good, oldest first.
 func (g *Guard) Live() Keys { return g.rules.Load().live }

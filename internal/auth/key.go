@@ -72,8 +72,10 @@ func (k Key) ForMaster(attemptID string) Key { return k.derive("master " + attem
 // String keeps a key out of logs.
 func (k Key) String() string { return "key " + k.ID() }
 
-func (k Key) derive(purpose string) Key {
+func (k Key) derive(purpose string) Key { return k.mac([]byte(purpose)) }
+
+func (k Key) mac(message []byte) []byte {
 	mac := hmac.New(sha256.New, k)
-	mac.Write([]byte(purpose))
+	mac.Write(message)
 	return mac.Sum(nil)
 }

@@ -22,6 +22,9 @@ const (
 	tokenIDBytes       = 8
 )
 
+// tokenPurpose comes before what a signature covers.
+const tokenPurpose = "token "
+
 var tokenEncoding = base64.RawURLEncoding
 
 // Sign returns a token that carries the claims.
@@ -33,12 +36,13 @@ func (k Keys) Sign(claims *api.Claims) string {
 	if err != nil {
 		panic(err) // Only text that is not UTF-8 fails, and names are checked where they enter.
 	}
-	signed := tokenPrefix + tokenEncoding.EncodeToString(content)
-	token, separator := signed, "."
+	const usualBytes = 512
+	purpose := tokenEncoding.AppendEncode(append(make([]byte, 0, usualBytes), tokenPurpose+tokenPrefix...), content)
+	token, separator := purpose[len(tokenPurpose):], "."
 	for _, key := range k {
-		token, separator = token+separator+key.signature(signed), signatureSeparator
+		token, separator = tokenEncoding.AppendEncode(append(token, separator...), key.mac(purpose)), signatureSeparator
 	}
-	return token
+	return string(token)
 }
 
 // Issue is Sign for a token that is handed out. It is dated and unlike any other, so it can be revoked.
@@ -50,7 +54,7 @@ func (k Key) Issue(claims *api.Claims, now time.Time) string {
 }
 
 func (k Key) signature(signed string) string {
-	return tokenEncoding.EncodeToString(k.derive("token " + signed))
+	return tokenEncoding.EncodeToString(k.derive(tokenPurpose + signed))
 }
 
 // splitToken returns two empty parts for what is not a token.

@@ -38,6 +38,8 @@ type batch struct {
 	pending []Commit
 	emitted uint64
 	slot    uint64 // Of the last commit that was cut.
+	// usualBytes is a moving average of the payloads, so that the next seldom has to grow.
+	usualBytes int
 
 	snapshotBytes, grownBytes, lastSnapshotBytes int64
 }
@@ -49,7 +51,7 @@ func (b *batch) add(event *api.Event) {
 		panic(fmt.Errorf("an event of %d bytes fits no commit", size))
 	}
 	if len(b.pending) == 0 || len(b.pending[len(b.pending)-1].Payload)+framed > eventlog.MaxPayloadBytes {
-		b.pending = append(b.pending, Commit{})
+		b.pending = append(b.pending, Commit{Payload: make([]byte, 0, b.usualBytes+b.usualBytes/2)})
 	}
 	commit := &b.pending[len(b.pending)-1]
 	payload := protowire.AppendVarint(protowire.AppendTag(commit.Payload, eventsField, protowire.BytesType), uint64(size))
@@ -80,6 +82,7 @@ func (c *Core) Cut() Commit {
 	}
 	commit.TimeMs = c.now
 	b.slot++
+	b.usualBytes += (len(commit.Payload) - b.usualBytes) / 8
 	b.grownBytes += int64(len(commit.Payload)) + commitOverheadBytes
 	if len(b.pending) == 0 {
 		c.state.Advance(b.slot, c.now)

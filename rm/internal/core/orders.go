@@ -8,7 +8,12 @@ import (
 	"github.com/clew/clew/internal/cluster"
 )
 
-const maxOrdersPerReply = 1000
+const (
+	maxOrdersPerReply = 1000
+	// From manyNodes on, an application's containers seldom share a node, and cleaning up after each at once
+	// would double the calls that it costs.
+	manyNodes = 2000
+)
 
 // Heartbeat notes that a node is alive and how it is, and returns its orders.
 func (c *Core) Heartbeat(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
@@ -21,9 +26,18 @@ func (c *Core) Heartbeat(request *api.HeartbeatRequest) (*api.HeartbeatResponse,
 	return response, err
 }
 
+// UrgentOrders is Orders for a heartbeat that waits. In a large cluster, clean-ups alone do not end that wait.
+func (c *Core) UrgentOrders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
+	return c.orders(request, len(c.state.Nodes) >= manyNodes)
+}
+
 // Orders returns the standing orders that a node has not taken. They are read off the state, so a
 // new leader has the same ones.
 func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, error) {
+	return c.orders(request, false)
+}
+
+func (c *Core) orders(request *api.HeartbeatRequest, cleanupsWait bool) (*api.HeartbeatResponse, error) {
 	node, err := c.registeredNode(request.GetNodeId(), request.GetIncarnation())
 	if err != nil {
 		if gone := c.state.Nodes[cluster.NodeID(request.GetNodeId())]; gone != nil && !gone.Present() {
@@ -44,6 +58,9 @@ func (c *Core) Orders(request *api.HeartbeatRequest) (*api.HeartbeatResponse, er
 		if record := container.Record; record.GetOrder() > after && (container.Stopping() || c.now <= record.GetExpiresMs()) {
 			response.Orders = append(response.Orders, c.containerOrder(container))
 		}
+	}
+	if cleanupsWait && len(response.GetOrders()) == 0 {
+		return response, nil
 	}
 	for app, number := range node.Record.GetCleanups() {
 		if number > after {
@@ -67,7 +84,7 @@ func (c *Core) containerOrder(container *cluster.Container) *api.Order {
 		panic(err) // The key was checked against the log at start.
 	}
 	return &api.Order{Number: record.GetOrder(), Body: &api.Order_Launch_{Launch: &api.Order_Launch{
-		ContainerId: record.GetId(), Token: c.grantToken(container), Spec: spec,
+		ContainerId: record.GetId(), Token: c.grantToken(container, c.liveKeys().ForNode(record.GetNodeId())), Spec: spec,
 		MasterToken: c.masterToken(container.ID.Attempt), SubmittedMs: app.Record.GetSubmittedMs(),
 	}}}
 }

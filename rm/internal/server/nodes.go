@@ -70,7 +70,7 @@ func (s nodeService) Heartbeat(ctx context.Context, r *connect.Request[api.Heart
 			}
 			return response, err
 		},
-		Again: func(c *core.Core) (*api.HeartbeatResponse, error) { return c.Orders(r.Msg) },
+		Again: func(c *core.Core) (*api.HeartbeatResponse, error) { return c.UrgentOrders(r.Msg) },
 		Empty: func(response *api.HeartbeatResponse) bool { return len(response.GetOrders()) == 0 },
 	})
 	if !heard {

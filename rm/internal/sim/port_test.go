@@ -139,7 +139,7 @@ func (s *serving) heartbeat(r *api.HeartbeatRequest) (proto.Message, error) {
 			}
 			return response, err
 		},
-		Again: func(c *core.Core) (*api.HeartbeatResponse, error) { return c.Orders(r) },
+		Again: func(c *core.Core) (*api.HeartbeatResponse, error) { return c.UrgentOrders(r) },
 		Empty: func(response *api.HeartbeatResponse) bool { return len(response.GetOrders()) == 0 },
 	})
 }
