@@ -17,9 +17,9 @@ var (
 var large = load.Shape{Nodes: 10_000, Queues: 1000, Contested: 20}
 
 var loadParts = []part{
-	{"rate", func(ctx context.Context, r *report) error { return measureRate(ctx, r, embedded, networkRate) }},
-	{"rate-kafka", func(ctx context.Context, r *report) error { return measureRate(ctx, r, onKafka, networkRate) }},
-	{"rate-in-process", func(ctx context.Context, r *report) error { return measureRate(ctx, r, inProcess, inProcessRate) }},
+	{"rate", func(ctx context.Context, r *report) error { return measureRate(ctx, r, embedded, networkRates) }},
+	{"rate-kafka", func(ctx context.Context, r *report) error { return measureRate(ctx, r, onKafka, networkRates) }},
+	{"rate-in-process", func(ctx context.Context, r *report) error { return measureRate(ctx, r, inProcess, inProcessRates) }},
 	{"grant", func(ctx context.Context, r *report) error { return measureGrants(ctx, r, embedded) }},
 	{"grant-kafka", func(ctx context.Context, r *report) error { return measureGrants(ctx, r, onKafka) }},
 	{"growth", measureGrowth},

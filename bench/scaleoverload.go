@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// floodRate is ten times the most that a manager was offered.
-	floodRate = 10 * overOffer * networkRate
+	// floodRate is ten times the target for the rate.
+	floodRate = 50_000.0
 	floodTime = time.Minute
 	// othersRate is what the other users want meanwhile.
 	othersRate = 500

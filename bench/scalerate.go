@@ -10,10 +10,9 @@ import (
 )
 
 const (
-	networkRate   = 5000
-	inProcessRate = 20_000
-	// overOffer is how much more than its target a manager is offered.
-	overOffer = 1.2
+	// A manager keeps up with an offer if it refuses nothing, grants most asks within longestMedian, and ends with its
+	// projections and its export of traces no more than longestLag behind.
+	longestMedian, longestLag = time.Second, 3 * time.Second
 
 	grantRate = 1000
 	grantP99  = 50 * time.Millisecond
@@ -22,10 +21,17 @@ const (
 	users  = 200
 )
 
+// These offers are tried in turn, from the target down.
+var (
+	networkRates   = []float64{5000, 4500, 4000, 3500, 3000, 2500, 2000, 1500}
+	inProcessRates = []float64{20_000, 10_000, 8000, 7000, 6000, 5000, 4000, 3000}
+)
+
+var errOverloaded = errors.New("the manager did not keep up")
+
 // steady is what a window at a steady offer came to.
 type steady struct {
-	// rate is of the containers that ended in the window. It is lowered by as much as the projections, or the
-	// export of traces, fell behind.
+	// rate is of the containers that ended in the window.
 	rate float64
 	// cost is the manager's CPU for each of them.
 	cost             time.Duration
@@ -43,8 +49,11 @@ func offerSteadily(ctx context.Context, where setting, shape load.Shape, rate fl
 		defer stop()
 		r.load.Send(offering, load.Offer{Rate: rate, Team: "user", Users: users}, tally)
 		r.load.Contest(offering, result.contested)
-		if err := r.sleepUntil(ctx, from); err != nil {
+		if err := r.await(ctx, func() bool { return time.Now().After(from) || tally.Refused.Load() > 0 }); err != nil {
 			return err
+		}
+		if tally.Refused.Load() > 0 {
+			return fmt.Errorf("%w with %.0f a second: it refused an application while warming up", errOverloaded, rate)
 		}
 		began, first := time.Now(), tally.Completed.Load()
 		name := fmt.Sprintf("%s %d nodes %d queues %.0f a second", where, shape.Nodes, shape.Queues, rate)
@@ -56,10 +65,13 @@ func offerSteadily(ctx context.Context, where setting, shape load.Shape, rate fl
 		if completed == 0 {
 			return errors.New("no container ended")
 		}
-		result.rate = completed / took.Seconds() * (1 - max(0, after.lag-before.lag).Seconds()/took.Seconds())
+		result.rate = completed / took.Seconds()
 		result.cost = time.Duration(float64(after.cpu-before.cpu) / after.at.Sub(before.at).Seconds() * took.Seconds() / completed)
 		result.events, result.spans = (after.events-before.events)/completed, (after.spans-before.spans)/completed
-		progress("lag %s to %s; %.0f MiB resident; %d applications accepted and %d refused", before.lag, after.lag, after.residentMiB, tally.Accepted.Load(), tally.Refused.Load())
+		if wait, refused := tally.Wait(0.5), tally.Refused.Load(); refused > 0 || wait > longestMedian || after.lag > longestLag {
+			return fmt.Errorf("%w with %.0f a second: %.0f ended, at %s each; %d applications refused, median wait %s, lag %s",
+				errOverloaded, rate, result.rate, micros(result.cost), refused, ms(wait), after.lag)
+		}
 		if *profileDir != "" {
 			if _, err := r.collected(ctx, name); err != nil {
 				return err
@@ -75,8 +87,13 @@ func nothingBeside(*rig) error { return nil }
 
 func micros(d time.Duration) string { return fmt.Sprintf("%d µs", d.Microseconds()) }
 
-func measureRate(ctx context.Context, out *report, where setting, target float64) error {
-	got, err := offerSteadily(ctx, where, large, overOffer*target, nothingBeside)
+func measureRate(ctx context.Context, out *report, where setting, offers []float64) error {
+	target := offers[0]
+	got, err := offerSteadily(ctx, where, large, target, nothingBeside)
+	for ; errors.Is(err, errOverloaded) && len(offers) > 1; offers = offers[1:] {
+		progress("%v", err)
+		got, err = offerSteadily(ctx, where, large, offers[1], nothingBeside)
+	}
 	if err != nil {
 		return err
 	}
@@ -84,7 +101,7 @@ func measureRate(ctx context.Context, out *report, where setting, target float64
 		measure: fmt.Sprintf("containers at 10,000 nodes, %s", where), clew: fmt.Sprintf("%.0f a second", got.rate),
 		target: fmt.Sprintf("%.0f", target), margin: got.rate / target,
 		beside: fmt.Sprintf("%.0f offered; each took %s of CPU, %.1f events and %.1f spans; %d preempted",
-			overOffer*target, micros(got.cost), got.events, got.spans, got.contested.Preempted.Load()),
+			offers[0], micros(got.cost), got.events, got.spans, got.contested.Preempted.Load()),
 	})
 	return nil
 }

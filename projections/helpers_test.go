@@ -257,6 +257,15 @@ func (r *rig) requireApp(id cluster.AppID) {
 		require.NoError(r.t, err)
 		requireSame(r.t, want, got)
 	}
+	var some []*api.Container
+	var ids []cluster.ContainerID
+	for i := len(containers) - 1; i >= 0; i -= 3 {
+		containerID, _ := cluster.ParseContainerID(containers[i].GetId())
+		some, ids = append(some, containers[i]), append(ids, containerID)
+	}
+	together, err := r.Containers(id, ids)
+	require.NoError(r.t, err)
+	requireAllSame(r.t, some, together)
 }
 
 func (r *rig) listAll(request *api.ListApplicationsRequest) (ids []string, pages int, err error) {

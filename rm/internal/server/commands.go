@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -24,7 +25,14 @@ func (s clientService) NewApplication(ctx context.Context, r *connect.Request[ap
 	if err != nil {
 		return nil, err
 	}
-	return respond(leader.Do(ctx, term, r.Msg, func(c *core.Core) (*api.NewApplicationResponse, error) { return c.NewApplication(user) }))
+	arrived := time.Now()
+	if err := s.intake.Admit(user.Name, arrived); err != nil {
+		return nil, err
+	}
+	return respond(leader.Do(ctx, term, r.Msg, func(c *core.Core) (*api.NewApplicationResponse, error) {
+		s.intake.Waited(time.Since(arrived), time.Now())
+		return c.NewApplication(user)
+	}))
 }
 
 func (s clientService) SubmitApplication(ctx context.Context, r *connect.Request[api.SubmitApplicationRequest]) (*connect.Response[api.SubmitApplicationResponse], error) {

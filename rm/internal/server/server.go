@@ -20,6 +20,7 @@ import (
 	"github.com/clew/clew/internal/config"
 	"github.com/clew/clew/internal/rpc"
 	"github.com/clew/clew/projections"
+	"github.com/clew/clew/rm/internal/intake"
 	"github.com/clew/clew/rm/internal/keptlogs"
 	"github.com/clew/clew/rm/internal/leader"
 	"github.com/clew/clew/rm/internal/uploads"
@@ -47,6 +48,7 @@ type Server struct {
 
 	recalled recollection
 	links    rpc.LinkServer
+	intake   intake.Gate
 }
 
 // Mux mounts every route. Each needs a row in rm/routes_test.go.
