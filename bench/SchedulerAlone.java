@@ -63,6 +63,7 @@ public class SchedulerAlone {
       nodes.add(manager.getRMContext().getRMNodes().get(id));
     }
     await(() -> scheduler.getNumClusterNodes() == NODES);
+    new Master("u0", "root.p0.q0").register(); // It asks for nothing, and comes after all the events about the nodes.
     scheduler.reinitialize(configuration(fair, leaves), manager.getRMContext());
   }
 
@@ -149,7 +150,7 @@ public class SchedulerAlone {
         return app.getCurrentAppAttempt() != null && app.getCurrentAppAttempt().getAppAttemptState() == RMAppAttemptState.LAUNCHED;
       });
       RMAppAttempt attempt = app.getCurrentAppAttempt();
-      user.addTokenIdentifier(new AMRMTokenIdentifier(attempt.getAppAttemptId(), attempt.getAMRMTokenKeyId()));
+      user.addTokenIdentifier(new AMRMTokenIdentifier(attempt.getAppAttemptId(), 0));
       call(() -> manager.getApplicationMasterService().registerApplicationMaster(RegisterApplicationMasterRequest.newInstance("", 0, "")));
     }
 

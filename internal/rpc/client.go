@@ -41,6 +41,7 @@ type Peer struct {
 	current     atomic.Uint32
 	credentials Credentials
 	transport   *http.Transport
+	dialer      *net.Dialer
 	watched     bool
 	lastAnswer  atomic.Pointer[answer] // To a probe.
 	links       links
@@ -48,12 +49,10 @@ type Peer struct {
 
 // NewPeer checks the addresses, which are URLs or HOST:PORT. It makes no connection.
 func NewPeer(addresses []string, credentials Credentials) (*Peer, error) {
-	peer := &Peer{credentials: credentials, transport: &http.Transport{
-		// Probes find a peer that vanished during a long wait.
-		DialContext: (&net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{
-			Enable: true, Idle: 10 * time.Second, Interval: 2 * time.Second, Count: 3,
-		}}).DialContext,
-		TLSHandshakeTimeout: 5 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
+	// Probes find a peer that vanished during a long wait.
+	dialer := &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 2 * time.Second, Count: 3}}
+	peer := &Peer{credentials: credentials, dialer: dialer, transport: &http.Transport{
+		DialContext: dialer.DialContext, TLSHandshakeTimeout: 5 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: idleTimeout,
 	}}
 	for _, name := range []string{credentials.User, credentials.ProxyFor} {
 		if text.Line(name) != name { // No request could carry it, which would look like a server that is away.
@@ -78,6 +77,9 @@ func NewPeer(addresses []string, credentials Credentials) (*Peer, error) {
 	peer.links.dialing, peer.links.to = make(chan struct{}, 1), make([]linkState, len(peer.urls))
 	return peer, nil
 }
+
+// CallFrom sets the address that connections come from. It must come before the first request.
+func (p *Peer) CallFrom(address net.IP) { p.dialer.LocalAddr = &net.TCPAddr{IP: address} }
 
 // URL returns the base of requests. Do replaces its host with that of the server in use.
 func (p *Peer) URL() string { return p.urls[0].String() }

@@ -89,17 +89,29 @@ func (c *Cluster) Close() {
 	}
 }
 
-// Answered counts the nodes that have had a heartbeat answered since a time.
-func (c *Cluster) Answered(since time.Time) (count int) {
+// AllHeard reports whether the manager is known to have heard every node since a time, and when it heard the last.
+func (c *Cluster) AllHeard(since time.Time) (last time.Time, all bool) {
+	var lastMs int64
 	for _, n := range c.nodes {
-		if n.answeredMs.Load() > since.UnixMilli() {
-			count++
+		heardMs := n.heardMs.Load()
+		if heardMs <= since.UnixMilli() {
+			return last, false
 		}
+		lastMs = max(lastMs, heardMs)
 	}
-	return count
+	return time.UnixMilli(lastMs), true
 }
 
-// submit counts a refusal, and goes no further with that application.
+// offer counts a refusal, and goes no further with that application.
+func (c *Cluster) offer(p *plan) error {
+	err := c.submit(p)
+	if api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNAVAILABLE {
+		p.tally.Refused.Add(1)
+		return nil
+	}
+	return err
+}
+
 func (c *Cluster) submit(p *plan) error {
 	port, err := c.ports.User(c.ctx, p.user)
 	if err != nil {
@@ -110,10 +122,7 @@ func (c *Cluster) submit(p *plan) error {
 	if err == nil {
 		err = c.submitAs(port, issued.Msg.GetApplicationId(), p)
 	}
-	if api.KindOf(err) == api.ErrorKind_ERROR_KIND_UNAVAILABLE {
-		p.tally.Refused.Add(1)
-		return nil
-	} else if err == nil {
+	if err == nil {
 		p.tally.accept(p)
 	}
 	return err

@@ -90,6 +90,12 @@ func (m *master) listen(ctx context.Context) error {
 			}
 			m.heard.Store(notice.GetNumber())
 		}
+		// As the SDK's would, a master that has nothing more to say acknowledges its grants.
+		if m.plan.holds && ungranted == 0 && len(response.GetNotices()) > 0 {
+			if _, err := call(ctx, m.service.Allocate, &api.AllocateRequest{Number: 2, Acknowledged: m.heard.Load()}); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -25,8 +25,8 @@ type node struct {
 	cluster *Cluster
 	spec    *api.NodeSpec
 	port    Port[apiconnect.NodeTrackerServiceClient]
-	// answeredMs is when the manager last answered a heartbeat.
-	answeredMs atomic.Int64
+	// heardMs is when the manager heard the last heartbeat that it has answered, at the latest.
+	heardMs atomic.Int64
 
 	mu sync.Mutex
 	// running has the function that stops each container.
@@ -51,7 +51,11 @@ func (n *node) takeOrders() error {
 		if err != nil {
 			return err
 		}
-		n.answeredMs.Store(time.Now().UnixMilli())
+		if heardMs := time.Now().UnixMilli(); len(response.GetOrders()) == 0 {
+			n.heardMs.Store(heardMs - response.GetHeartbeatMs()) // It was held for that long.
+		} else {
+			n.heardMs.Store(heardMs)
+		}
 		for _, order := range response.GetOrders() {
 			n.obey(order)
 			after = order.GetNumber()

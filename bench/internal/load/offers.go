@@ -6,6 +6,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clew/clew/internal/rpc"
 )
 
 const (
@@ -62,7 +66,7 @@ func (c *Cluster) schedule(ctx context.Context, next func(due time.Time) (*plan,
 		defer stop()
 		for due := time.Now(); sleepUntil(ctx, due) == nil; {
 			p, gap := next(due)
-			c.spawn(func() error { return c.submit(p) })
+			c.spawn(func() error { return c.offer(p) })
 			due = due.Add(gap)
 		}
 		return nil
@@ -72,17 +76,13 @@ func (c *Cluster) schedule(ctx context.Context, next func(due time.Time) (*plan,
 // Hold submits applications that keep a number of containers each, with their masters', for ever. The masters
 // beyond connected hang up once they have them.
 func (c *Cluster) Hold(applications, containers, connected int, tally *Tally) error {
-	const users = 200
+	const users, atOnce = 200, 8
+	var group errgroup.Group
+	group.SetLimit(atOnce)
 	for i := range applications {
-		p := &plan{user: fmt.Sprint("holder", i%users), queue: c.shape.queue(i), tally: tally, absent: i < applications-connected,
+		p := &plan{user: fmt.Sprint("holder", i%users), queue: c.shape.queue(i), tally: tally, holds: true, absent: i < applications-connected,
 			waves: []wave{{due: time.Now(), size: smallest, runs: slices.Repeat([]time.Duration{forever}, containers-1)}}}
-		for before := tally.Accepted.Load(); ; time.Sleep(10 * time.Millisecond) {
-			if err := c.submit(p); err != nil {
-				return err
-			} else if tally.Accepted.Load() > before {
-				break
-			}
-		}
+		group.Go(func() error { return rpc.Retry(c.ctx, rpc.Forever, func() error { return c.submit(p) }) })
 	}
-	return nil
+	return group.Wait()
 }

@@ -37,8 +37,8 @@ type plan struct {
 	user, queue string
 	waves       []wave
 	tally       *Tally
-	// absent makes its master hang up once it has all its containers.
-	absent bool
+	// holds says that it has one wave, which never ends. absent makes its master hang up once it has that.
+	holds, absent bool
 }
 
 // wave is some containers that are asked for together.

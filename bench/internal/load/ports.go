@@ -4,7 +4,9 @@ package load
 
 import (
 	"context"
+	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -53,11 +55,16 @@ type Network struct {
 	users map[string]Submitter
 }
 
+var callers atomic.Uint32
+
 func dial[Service any](ctx context.Context, address, token string, service func(*rpc.Peer) Service) (Port[Service], error) {
 	peer, err := rpc.NewPeer([]string{address}, rpc.Credentials{Token: token})
 	if err != nil {
 		return Port[Service]{}, err
 	}
+	// From one address, the kernel's search for a free port would take most of the machine when all call again at once.
+	caller := callers.Add(1)
+	peer.CallFrom(net.IPv4(127, 1, byte(caller>>8), byte(caller)))
 	return Port[Service]{ctx, service(peer), peer.Close}, nil
 }
 

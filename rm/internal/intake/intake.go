@@ -18,6 +18,9 @@ const (
 	// for which it has not been busy, and after forgetting there is no limit.
 	leastRate            = 10
 	doubling, forgetting = 8 * time.Second, 80 * time.Second
+	// In a cluster of largeCluster nodes, one user never gets more than mostPerUser a second. It has room to start a
+	// minute's work for its manager in the seconds before that is seen to be busy.
+	largeCluster, mostPerUser = 2000, 50
 )
 
 // Gate counts new applications, second by second. Its zero value is open.
@@ -46,7 +49,7 @@ func (g *Gate) Waited(wait time.Duration, now time.Time) {
 }
 
 // Admit counts an application, or refuses it with a retryable error. Those who ask share the rate equally.
-func (g *Gate) Admit(user string, now time.Time) error {
+func (g *Gate) Admit(user string, nodes int, now time.Time) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if now.Sub(g.second) >= time.Second {
@@ -61,6 +64,10 @@ func (g *Gate) Admit(user string, now time.Time) error {
 			return api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE,
 				"the manager is overloaded, so it takes %d new applications a second, and %d from one user; try again shortly", rate, share)
 		}
+	}
+	if nodes >= largeCluster && g.taken[user] >= mostPerUser {
+		return api.Errorf(api.ErrorKind_ERROR_KIND_UNAVAILABLE,
+			"a cluster of %d nodes or more takes %d new applications a second from one user; try again shortly", largeCluster, mostPerUser)
 	}
 	g.taken[user]++
 	g.total++

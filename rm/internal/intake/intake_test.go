@@ -22,7 +22,7 @@ func busyGate() *Gate {
 // flood returns how many of a user's thousand applications get in.
 func flood(g *Gate, user string, now time.Time) (admitted int) {
 	for range 1000 {
-		if g.Admit(user, now) == nil {
+		if g.Admit(user, 1, now) == nil {
 			admitted++
 		}
 	}
@@ -43,11 +43,11 @@ func TestLongWaitsWithBreaksLimitNothing(t *testing.T) {
 func TestAFloodLeavesRoomForOthers(t *testing.T) {
 	g := busyGate()
 	require.Equal(t, leastRate/2, flood(g, "flooder", start))
-	err := g.Admit("flooder", start)
+	err := g.Admit("flooder", 1, start)
 	require.True(t, api.Retryable(err))
 	require.ErrorContains(t, err, "overloaded")
 	for i := range leastRate / 2 {
-		require.NoError(t, g.Admit(fmt.Sprint("user", i), start))
+		require.NoError(t, g.Admit(fmt.Sprint("user", i), 1, start))
 	}
 	require.Equal(t, 1, flood(g, "flooder", start.Add(time.Second)), "it shares with those of the second before")
 }
@@ -58,6 +58,16 @@ func TestManyUsersTogetherGetNoMoreThanTheRate(t *testing.T) {
 		admitted += flood(g, fmt.Sprint("user", i), start)
 	}
 	require.Equal(t, leastRate, admitted)
+}
+
+func TestALargeClusterAlwaysLimitsOneUser(t *testing.T) {
+	g := &Gate{}
+	for range mostPerUser {
+		require.NoError(t, g.Admit("flooder", largeCluster, start))
+	}
+	require.True(t, api.Retryable(g.Admit("flooder", largeCluster, start)))
+	require.NoError(t, g.Admit("etl", largeCluster, start))
+	require.NoError(t, g.Admit("flooder", largeCluster, start.Add(time.Second)))
 }
 
 func TestTheLimitLiftsAsCalmLasts(t *testing.T) {

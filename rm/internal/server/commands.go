@@ -26,7 +26,7 @@ func (s clientService) NewApplication(ctx context.Context, r *connect.Request[ap
 		return nil, err
 	}
 	arrived := time.Now()
-	if err := s.intake.Admit(user.Name, arrived); err != nil {
+	if err := s.intake.Admit(user.Name, term.Silence().Present, arrived); err != nil {
 		return nil, err
 	}
 	return respond(leader.Do(ctx, term, r.Msg, func(c *core.Core) (*api.NewApplicationResponse, error) {
