@@ -51,6 +51,7 @@ func (s Shape) WriteConfig(dir string) error {
 	const root = "yarn.scheduler.capacity.root."
 	capacity := map[string]string{
 		"yarn.scheduler.capacity.resource-calculator":         "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+		"yarn.scheduler.capacity.node-locality-delay":         "-1", // No ask is made to wait for the host that it prefers.
 		"yarn.scheduler.capacity.user-limit-factor":           "-1",
 		"yarn.scheduler.capacity.maximum-am-resource-percent": "1",
 		"yarn.scheduler.capacity.maximum-applications":        "1000000",
