@@ -23,8 +23,8 @@ const (
 
 // These offers are tried in turn, from the target down.
 var (
-	networkRates   = []float64{5000, 4500, 4000, 3500, 3000, 2500, 2000, 1500}
-	inProcessRates = []float64{20_000, 10_000, 8000, 7000, 6000, 5000, 4000, 3000}
+	networkRates   = []float64{5000, 4000, 3500, 3000, 2500, 2000, 1500}
+	inProcessRates = []float64{20_000, 10_000, 7000, 6000, 5000, 4000, 3000}
 )
 
 var errOverloaded = errors.New("the manager did not keep up")

@@ -13,7 +13,7 @@ import (
 const (
 	// The manager is busy once calls have waited longWait for the loop, without a break, for lasting.
 	// One long wait may be only a snapshot or a garbage collection.
-	longWait, lasting = 100 * time.Millisecond, 300 * time.Millisecond
+	longWait, lasting = 100 * time.Millisecond, time.Second
 	// leastRate is how many applications a second a busy manager takes. The rate doubles with each doubling
 	// for which it has not been busy, and after forgetting there is no limit.
 	leastRate            = 10

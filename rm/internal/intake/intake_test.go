@@ -32,7 +32,7 @@ func flood(g *Gate, user string, now time.Time) (admitted int) {
 func TestLongWaitsWithBreaksLimitNothing(t *testing.T) {
 	g := &Gate{}
 	for i := range 10 {
-		now := start.Add(time.Duration(i) * time.Second)
+		now := start.Add(time.Duration(i) * 2 * lasting)
 		g.Waited(time.Second, now)
 		g.Waited(time.Second, now.Add(lasting/2))
 		g.Waited(time.Millisecond, now.Add(lasting))
