@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	soakSamples = 30
+	soakRate, soakSamples = 500, 30
 	// mostDrift is how much the last third may differ from the middle one, and be called flat.
 	mostDrift = 1.1
 )
@@ -19,7 +19,7 @@ const (
 func measureSoak(ctx context.Context, out *report) error {
 	return withRig(ctx, embedded, large, func(r *rig) error {
 		tally, began := &load.Tally{}, time.Now()
-		r.load.Send(ctx, load.Offer{Rate: grantRate, Team: "user", Users: users}, tally)
+		r.load.Send(ctx, load.Offer{Rate: soakRate, Team: "user", Users: users}, tally)
 		r.load.Contest(ctx, &load.Tally{})
 		samples := make([]gauges, soakSamples)
 		for i := range samples {
