@@ -130,12 +130,18 @@ func (l *load) check() {
 	var submitted []string
 	counts := map[cluster.EventKind]int{}
 	leftMs := map[string][]int64{} // By node.
+	// A dead master's grant is stopped if its node has yet to report the launch, though the task may have begun.
+	reported, orphaned := map[string]bool{}, map[string]bool{}
 	for _, event := range l.events("") {
 		counts[cluster.KindOf(event)]++
 		if body := event.GetApplicationSubmitted(); body != nil {
 			submitted = append(submitted, body.GetSubmission().GetApplicationId())
 		} else if body := event.GetNodeLeft(); body != nil {
 			leftMs[body.GetNodeId()] = append(leftMs[body.GetNodeId()], event.GetTimeMs())
+		} else if body := event.GetContainerLocalizing(); body != nil {
+			reported[body.GetContainerId()] = true
+		} else if body := event.GetContainerStopRequested(); body.GetStop().GetReason() == api.ExitReason_EXIT_REASON_ATTEMPT_ENDED {
+			orphaned[body.GetContainerId()] = !reported[body.GetContainerId()]
 		}
 	}
 	require.ElementsMatch(t, slices.Concat(l.acknowledged[:]...), submitted)
@@ -159,7 +165,7 @@ func (l *load) check() {
 				assert.LessOrEqual(t, c.GetGrantedMs(), startedMs, "it ran unbilled: %v", c)
 				assert.InDelta(t, startedMs, c.GetRunningMs(), float64(clockSlack.Milliseconds()), "the start of %v", c)
 				assert.InDelta(t, ended[c.GetId()], c.GetEndedMs(), float64(clockSlack.Milliseconds()), "the end of %v", c)
-			case began:
+			case began && !orphaned[c.GetId()]:
 				assert.Contains(t, leftMs[c.GetNodeId()], c.GetEndedMs(), "a task was cut short, and its node was not lost: %v", c)
 			}
 		}

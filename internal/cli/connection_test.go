@@ -7,11 +7,13 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"connectrpc.com/connect"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/clew/clew/api"
 	"github.com/clew/clew/internal/auth"
+	"github.com/clew/clew/internal/rpc"
 )
 
 func TestACommandThatStartsWithTheFirstManagerFindsItsToken(t *testing.T) {
@@ -33,7 +35,8 @@ func TestACommandThatStartsWithTheFirstManagerFindsItsToken(t *testing.T) {
 				if c.writesToken {
 					assert.NoError(t, auth.WriteSecret(filepath.Join(data, adminTokenName), token))
 				}
-				w.WriteHeader(http.StatusUnauthorized)
+				refusal := api.Errorf(api.ErrorKind_ERROR_KIND_UNAUTHENTICATED, "the manager needs a token")
+				assert.NoError(t, connect.NewErrorWriter().Write(w, r, rpc.ToWire(refusal)))
 			}))
 			defer manager.Close()
 			_, stderr, status := clew(t, "node -list --rm "+manager.URL)
