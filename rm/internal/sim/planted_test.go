@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -52,12 +53,20 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
 
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestInvariantsHoldAndWorkEnds", ".",
-				"-sim.seeds", "10000").CombinedOutput()
-			require.Error(t, err, "no seed caught it")
-			caught := regexp.MustCompile(`seed \d+ breaks ` + bug.breaks + `.*`).Find(output)
-			require.NotNil(t, caught, "%s", output)
-			t.Logf("%s", caught)
+			// An earlier seed may show the bug in another way.
+			for first, tries := 1, 0; ; tries++ {
+				output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestInvariantsHoldAndWorkEnds", ".",
+					"-sim.first", strconv.Itoa(first), "-sim.seeds", "10000").CombinedOutput()
+				require.Error(t, err, "no seed caught it")
+				caught := regexp.MustCompile(`seed (\d+) breaks (.*)`).FindStringSubmatch(string(output))
+				require.True(t, caught != nil && tries < 10, "%s", output)
+				if t.Log(caught[0]); strings.HasPrefix(caught[2], bug.breaks) {
+					return
+				}
+				seed, err := strconv.Atoi(caught[1])
+				require.NoError(t, err)
+				first = seed + 1
+			}
 		})
 	}
 }
