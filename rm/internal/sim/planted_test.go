@@ -54,7 +54,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
 
 			// An earlier seed may show the bug in another way.
-			for first, tries := 1, 0; ; tries++ {
+			for first, tries := 0, 0; ; tries++ {
 				output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestInvariantsHoldAndWorkEnds", ".",
 					"-sim.first", strconv.Itoa(first), "-sim.seeds", "10000").CombinedOutput()
 				require.Error(t, err, "no seed caught it")
