@@ -13,6 +13,7 @@ type holding struct {
 	container *cluster.Container
 	sinceMs   int64
 	orderedMs int64 // When the manager ordered it to stop, or 0.
+	doomedMs  int64 // The same, or when its gang was lost, if that came first.
 	life      *life
 	run       *run
 	work      *work // Nil once the work is lost.
@@ -32,7 +33,7 @@ func (h *holding) launched() {
 func (h *holding) stopping() {
 	reason := h.container.Record.GetStop().GetReason()
 	if cutShort(reason) {
-		h.orderedMs = h.nowMs
+		h.orderedMs, h.doomedMs = h.nowMs, cmp.Or(h.doomedMs, h.nowMs)
 	} else if h.work != nil {
 		h.run.release = h.since(h.sinceMs)
 	}
@@ -74,7 +75,7 @@ func (h *holding) loseGang() {
 	for _, c := range h.app.Gang(h.container.Record.GetGang()) {
 		if fellow := h.containers[c.ID]; fellow.work != nil {
 			h.setBack(fellow.work, c.Record.GetTask())
-			fellow.work, fellow.orderedMs = nil, cmp.Or(fellow.orderedMs, h.nowMs)
+			fellow.work, fellow.doomedMs = nil, cmp.Or(fellow.doomedMs, h.nowMs)
 		}
 	}
 }
@@ -82,12 +83,13 @@ func (h *holding) loseGang() {
 // noteEnd records how long the container took to stop and, unless its work is finished, how long it lasted.
 func (h *holding) noteEnd(finished bool) {
 	var stop *lag
-	if h.orderedMs != 0 {
-		if stop = h.since(h.orderedMs); finished {
+	if h.doomedMs != 0 {
+		if stop = h.since(h.doomedMs); finished {
 			stop.ms++ // The work beat the order.
 		}
 	}
 	if h.run != nil {
+		h.run.exited = h.container.Record.GetExit().GetReason() == api.ExitReason_EXIT_REASON_EXITED
 		if h.run.stop = stop; !finished {
 			h.run.survivedMs = h.nowMs - h.sinceMs + 1
 		}

@@ -59,6 +59,7 @@ func (d *demand) take() *task {
 type hold struct {
 	task    *task // Nil for a master, and once the work is lost.
 	stop    *lag
+	exited  bool // As in its run of the record.
 	ordered bool
 }
 
@@ -163,7 +164,7 @@ func (m *master) start(t *task, c *cluster.Container) {
 		return
 	}
 	t.state, t.container, t.grants = running, id, t.grants+1
-	m.held[id] = &hold{task: t, stop: like.stop}
+	m.held[id] = &hold{task: t, stop: like.stop, exited: like.exited}
 	// Only a container that may outlive its master is treated otherwise for having been launched.
 	if like.launch != nil && c.App.Record.GetSubmission().GetKeepContainers() {
 		m.after(*like.launch, func() { m.fleet.launch(id) })
@@ -183,16 +184,29 @@ func (m *master) start(t *task, c *cluster.Container) {
 
 // stopping has a node obey an order to stop a container.
 func (m *master) stopping(c *cluster.Container) {
-	id, h, reason := c.ID, m.held[c.ID], c.Record.GetStop().GetReason()
+	h, reason := m.held[c.ID], c.Record.GetStop().GetReason()
 	if h.ordered || !cutShort(reason) && h.task != nil && h.task.length != nil {
 		return // A release is part of the work's length.
 	}
-	h.ordered = true
-	m.after(*cmp.Or(h.stop, &lag{m.load.stopMs, lastTurn}), func() { m.fleet.end(id, reason) })
+	m.halt(c)
 	if orphaned(reason) && h.task != nil {
 		m.setBack(h.task)
 		h.task = nil
 	}
+}
+
+// halt ends a container after its time to stop. The reason is settled only then: the manager may give an order
+// meanwhile, and a member of a lost gang may beat one.
+func (m *master) halt(c *cluster.Container) {
+	id, h := c.ID, m.held[c.ID]
+	h.ordered = true
+	m.after(*cmp.Or(h.stop, &lag{m.load.stopMs, lastTurn}), func() {
+		reason := cmp.Or(c.Record.GetStop().GetReason(), api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER)
+		if h.exited && h.task == nil && c.Record.GetGang() != 0 {
+			reason = api.ExitReason_EXIT_REASON_EXITED
+		}
+		m.fleet.end(id, reason)
+	})
 }
 
 func (m *master) ended(c *cluster.Container) {
@@ -217,14 +231,13 @@ func (m *master) loseGang(lost *cluster.Container) {
 		return
 	}
 	for _, c := range lost.App.Gang(lost.Record.GetGang()) {
-		id, h := c.ID, m.held[c.ID]
+		h := m.held[c.ID]
 		if h.task == nil {
 			continue
 		}
 		m.setBack(h.task)
 		if h.task = nil; !h.ordered {
-			h.ordered = true
-			m.after(*cmp.Or(h.stop, &lag{m.load.stopMs, lastTurn}), func() { m.fleet.end(id, api.ExitReason_EXIT_REASON_STOPPED_BY_MASTER) })
+			m.halt(c)
 		}
 	}
 }

@@ -127,8 +127,10 @@ type run struct {
 	survivedMs int64
 	// lostWith is set if it ended with its node, which may have been dead for most of that time.
 	lostWith string
-	// stop is from the manager's order to its end.
+	// stop is from the manager's order, or the loss of its gang, to its end.
 	stop *lag
+	// exited is set if it ended by itself, which may have been after that.
+	exited bool
 }
 
 // kind names a demand in a way that does not depend on a configuration's list of resources.
