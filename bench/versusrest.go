@@ -41,6 +41,11 @@ func callREST(ctx context.Context, address, method, path string, request, answer
 
 // submitByREST submits an application whose master is a shell command, with one attempt.
 func submitByREST(ctx context.Context, address, command string) error {
+	// YARN's port answers before its store has started, and an application that it takes then is never saved.
+	var listed struct{ Nodes struct{ Node []struct{} } }
+	if err := callREST(ctx, address, http.MethodGet, "/nodes", nil, &listed); err != nil || len(listed.Nodes.Node) == 0 {
+		return errors.Join(errors.New("the manager has no node yet"), err)
+	}
 	var issued struct {
 		ID string `json:"application-id"`
 	}
