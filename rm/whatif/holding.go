@@ -89,7 +89,7 @@ func (h *holding) noteEnd(finished bool) {
 		}
 	}
 	if h.run != nil {
-		h.run.exited = h.container.Record.GetExit().GetReason() == api.ExitReason_EXIT_REASON_EXITED
+		h.run.exited = stop != nil && h.container.Record.GetExit().GetReason() == api.ExitReason_EXIT_REASON_EXITED
 		if h.run.stop = stop; !finished {
 			h.run.survivedMs = h.nowMs - h.sinceMs + 1
 		}

@@ -129,7 +129,7 @@ type run struct {
 	lostWith string
 	// stop is from the manager's order, or the loss of its gang, to its end.
 	stop *lag
-	// exited is set if it ended by itself, which may have been after that.
+	// exited is set if it ended by itself after that.
 	exited bool
 }
 
